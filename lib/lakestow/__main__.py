@@ -1,0 +1,3 @@
+from lakestow.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The change record, and pure transforms over it."""

@@ -1,0 +1,54 @@
+"""From changes to outcomes: for each key, the row to put or the word that it is gone."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lakestow import sql
+from lakestow.changes.record import ABSENT, FILE, OP, POSITION, Schema, sequence_of
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+def latest(changes: DataFrame, schema: Schema) -> DataFrame:
+    """Each key's last change."""
+    return _first_of_each(changes, sql.names(schema.keys), f"{POSITION} DESC")
+
+
+def distinct_changes(changes: DataFrame, schema: Schema, prefer: str = POSITION) -> DataFrame:
+    """Each change once, however many files delivered it: the copy that sorts first by `prefer`.
+
+    A change is known by its sequence, operation and values, and by how often those came before it in its
+    own file. So two identical inserts in one file stay two.
+    """
+    values = row_values(schema)
+    identity = ", ".join([*map(sql.name, schema.keys), sequence_of(), OP, ABSENT, values])
+    occurrence = f"row_number() OVER (PARTITION BY {identity}, {FILE} ORDER BY {POSITION})"
+    if schema.keys:  # one shuffle then serves these windows and the ones that follow
+        changes = changes.repartition(*map(sql.name, schema.keys))
+    numbered = changes.selectExpr("*", f"{occurrence} AS stow_occurrence")
+    return _first_of_each(numbered, f"{identity}, stow_occurrence", prefer).drop("stow_occurrence")
+
+
+def with_keys_of(rows: DataFrame, others: DataFrame, schema: Schema, how: str = "left_semi") -> DataFrame:
+    """The rows whose key is among the others' keys; with `left_anti`, those whose key is not."""
+    from pyspark.sql.functions import expr
+
+    aliases = {sql.name(key): f"stow_key_{index}" for index, key in enumerate(schema.keys)}
+    keys = others.selectExpr(*(f"{key} AS {alias}" for key, alias in aliases.items()))
+    return rows.join(keys, expr(sql.all_of(f"{key} <=> {alias}" for key, alias in aliases.items())), how)
+
+
+def row_values(schema: Schema, prefix: str = "") -> str:
+    """A row's own columns as one value that can be compared."""
+    fields = (
+        f"'c{index}', {sql.comparable(prefix + sql.name(name), type_name)}"
+        for index, (name, type_name) in enumerate(schema.columns.items())
+    )
+    return f"named_struct({', '.join(fields)})"
+
+
+def _first_of_each(rows: DataFrame, group: str, order: str) -> DataFrame:
+    ranked = rows.selectExpr("*", f"row_number() OVER (PARTITION BY {group} ORDER BY {order}) AS stow_rank")
+    return ranked.where("stow_rank = 1").drop("stow_rank")

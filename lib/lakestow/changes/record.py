@@ -1,0 +1,52 @@
+"""The change record: what every producer hands on, and what the change log holds.
+
+A position is text that compares as it stands: `<stage><order>[ <tie>]`. The stage is 0 for load rows and 1
+for changes. The part before the space is the *sequence*. Where the source numbers its changes, the sequence
+is that number and the tie is file, file version and row; otherwise those three are the sequence.
+"""
+
+from dataclasses import dataclass
+
+OP = "stow_op"
+POSITION = "stow_position"
+CHANGED_AT = "stow_changed_at"  # commit time, where the source gives one
+WRITTEN_AT = "stow_written_at"  # the time that is compared with a reload's cut
+ABSENT = "stow_absent"  # the columns that a partial change leaves as they were
+FILE = "stow_file"
+TRIMMED = "stow_trimmed"  # how many of the row's times lost digits past the microsecond
+BATCH = "stow_batch"
+
+RECORD_COLUMNS = {
+    OP: "string",
+    POSITION: "string",
+    CHANGED_AT: "timestamp",
+    WRITTEN_AT: "timestamp",
+    ABSENT: "array<string>",
+    FILE: "string",
+    TRIMMED: "int",
+}
+STORED_COLUMNS = {POSITION: "string", CHANGED_AT: "timestamp"}
+
+# Operations: L load row, I insert, U update, D delete, B before image of an update, T truncate.
+LOAD_STAGE = "0"
+CHANGE_STAGE = "1"
+
+
+def sequence_of(position: str = POSITION) -> str:
+    return f"substring_index({position}, ' ', 1)"
+
+
+def load_prefix(load_number: int) -> str:
+    """What the positions of one full load's rows begin with. Each attempt at a reload has a higher number."""
+    return f"{LOAD_STAGE}{load_number:013d}"
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A table's own columns, in order and with their types, and its keys."""
+
+    columns: dict[str, str]
+    keys: list[str]
+
+    def __str__(self) -> str:
+        return "(" + ", ".join(f"{name} {type_name}" for name, type_name in self.columns.items()) + ")"

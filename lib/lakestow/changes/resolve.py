@@ -1,0 +1,79 @@
+"""Decides which logged changes bear on a batch, and what comes of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from lakestow import sql
+from lakestow.changes.latest import distinct_changes, latest, with_keys_of
+from lakestow.changes.partial import complete, movers, pair_moves
+from lakestow.changes.record import BATCH, OP, POSITION, WRITTEN_AT, Schema, load_prefix
+from lakestow.changes.summary import Summary
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """What is known of the changes that a table already reflects."""
+
+    highest: str = ""  # the highest sequence
+    truncated_at: str = ""  # everything below this position is gone
+    load_number: int = 0
+    cut: float | None = None  # the last reload holds every change written before this time
+    partial: bool = False
+    moves: bool = False
+
+    def past(self, summary: Summary) -> Horizon:
+        return replace(
+            self,
+            highest=max(self.highest, summary.highest or ""),
+            truncated_at=max(self.truncated_at, summary.truncated_at or ""),
+            partial=self.partial or summary.partial,
+            moves=self.moves or summary.moves,
+        )
+
+    def is_late(self, summary: Summary) -> bool:
+        return summary.lowest is not None and summary.lowest <= self.highest
+
+
+def since_reload(log: DataFrame, horizon: Horizon) -> DataFrame:
+    """The changes that the last reload did not replace."""
+    log = log.where(f"{OP} != 'L' OR startswith({POSITION}, '{load_prefix(horizon.load_number)}')")
+    return log if horizon.cut is None else log.where(f"{WRITTEN_AT} >= timestamp_micros({round(horizon.cut * 1e6)})")
+
+
+def in_force(log: DataFrame, horizon: Horizon) -> DataFrame:
+    """The changes to rows that no reload or truncate has replaced."""
+    return since_reload(log, horizon).where(f"{OP} != 'T' AND {POSITION} > {sql.literal(horizon.truncated_at)}")
+
+
+def outcomes(changes: DataFrame, schema: Schema, horizon: Horizon, repeats: bool = True) -> DataFrame:
+    """One row for each key: a delete, or the whole row to put. With no keys, each distinct insert."""
+    if repeats:
+        changes = distinct_changes(changes, schema)
+    if not schema.keys:
+        return changes
+    if horizon.moves:
+        changes = pair_moves(changes, schema)
+    if horizon.partial:
+        changes = complete(changes, schema)
+    return latest(changes, schema)
+
+
+def batch_outcomes(log: DataFrame, schema: Schema, before: Horizon, applied: int, new: Summary) -> DataFrame:
+    """The outcomes of the batches after `applied`. Only late or partial ones look further back in the log."""
+    after = before.past(new)
+    changes = in_force(log, after)
+    is_new = f"{BATCH} > {applied}"
+    if not before.is_late(new) and not new.partial:
+        alone = Horizon(moves=new.moves)
+        return outcomes(changes.where(is_new), schema, alone, repeats=new.several_files)
+    if not schema.keys:
+        return distinct_changes(changes, schema, prefer=f"{BATCH}, {POSITION}").where(is_new)
+    touched = changes.where(is_new)
+    if after.moves:
+        touched = touched.unionByName(movers(changes))
+    return outcomes(with_keys_of(changes, touched, schema), schema, after)

@@ -1,0 +1,48 @@
+"""What one pass over some changes tells about the work that applying them needs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from lakestow import sql
+from lakestow.changes.record import ABSENT, FILE, OP, POSITION, TRIMMED, Schema, sequence_of
+from lakestow.config.types import INTEGER_DIGITS
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+# A change that may carry a row from one key to another: a before image, or an insert that lacks values.
+IS_MOVE = f"({OP} = 'B' OR ({OP} = 'I' AND {ABSENT} IS NOT NULL))"
+
+
+@dataclass(frozen=True)
+class Summary:
+    rows: int
+    load_rows: int
+    lowest: str | None
+    highest: str | None
+    truncated_at: str | None
+    several_files: bool
+    partial: bool
+    moves: bool
+    trimmed: int
+    key_range: tuple[int, int] | None  # of the first key, where that is a whole number and never NULL
+
+
+def summarize(changes: DataFrame, schema: Schema) -> Summary:
+    numbered = bool(schema.keys) and schema.columns[schema.keys[0]] in INTEGER_DIGITS
+    key = sql.name(schema.keys[0]) if numbered else "CAST(NULL AS int)"
+    row = changes.selectExpr(
+        "count(*) AS rows",
+        f"count_if({OP} = 'L') AS load_rows",
+        f"min({sequence_of()}) AS lowest",
+        f"max({sequence_of()}) AS highest",
+        f"max(IF({OP} = 'T', {POSITION}, NULL)) AS truncated_at",
+        f"coalesce(min({FILE}) < max({FILE}), false) AS several_files",
+        f"count({ABSENT}) > 0 AS partial",
+        f"count_if({IS_MOVE}) > 0 AS moves",
+        f"coalesce(sum({TRIMMED}), 0) AS trimmed",
+        f"IF(count({key}) = count(*) AND count(*) > 0, array(min({key}), max({key})), NULL) AS key_range",
+    ).collect()[0]
+    return Summary(**{**row.asDict(), "key_range": row.key_range and tuple(row.key_range)})

@@ -1,0 +1,75 @@
+"""The command line's grammar."""
+
+import argparse
+from datetime import datetime, timezone
+from pathlib import Path
+
+from lakestow import __version__
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="lakestow", description="Turns landing files into exact lake tables.")
+    top.add_argument("--version", action="version", version=f"lakestow {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, tables: bool = True) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.add_argument(
+            "-c",
+            "--config",
+            default="lakestow.yaml",
+            metavar="FILE",
+            help="the project file (default: lakestow.yaml)",
+        )
+        sub.add_argument("--json", action="store_true", help="print one JSON document")
+        if tables:
+            sub.add_argument(
+                "--tables",
+                type=_patterns,
+                default=("%",),
+                metavar="a,b%",
+                help="only these tables; %% matches anything",
+            )
+        return sub
+
+    demo = commands.add_parser("demo", help="store a small landing zone and show the result")
+    demo.add_argument(
+        "folder",
+        nargs="?",
+        type=Path,
+        default=Path("lakestow-demo"),
+        metavar="DIR",
+        help="a new folder (default: lakestow-demo)",
+    )
+
+    store = command("store", "store new landing files in their tables")
+    how = store.add_mutually_exclusive_group()
+    how.add_argument("--only", choices=("load", "changes"), help="store only full loads, or only changes")
+    how.add_argument(
+        "--reload",
+        action="store_true",
+        help="start again from the landing files, or publish a waiting reload now",
+    )
+    store.add_argument(
+        "--reload-from",
+        type=_time,
+        metavar="TIME",
+        help="start again from what was written since TIME (UTC unless it has a zone)",
+    )
+    store.add_argument("--allow-removal", action="store_true", help="publish what max_removed holds back")
+
+    command("status", "show each table's state and waiting files")
+    command("sql", "query the project's tables by name", tables=False).add_argument("statement", metavar="SELECT")
+    return top
+
+
+def _patterns(text: str) -> tuple[str, ...]:
+    return tuple(pattern.strip() for pattern in text.split(","))
+
+
+def _time(text: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 2027-01-31T08:00:00") from None
+    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()

@@ -1,0 +1,83 @@
+"""Entry points. They return on success and raise on failure, which is what job platforms look for."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+
+from lakestow.cli import render
+from lakestow.cli.arguments import parser
+from lakestow.cli.demo import demo
+from lakestow.config.loader import load_project
+from lakestow.errors import LakestowError, SettingsError
+from lakestow.jobs import store as store_job
+from lakestow.jobs.plan import StoreOptions
+from lakestow.jobs.query import Answer, query
+from lakestow.monitor.status import status
+
+_SHOWN_ROWS = 1000
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = parser().parse_args(argv)
+    try:
+        ok = _COMMANDS[arguments.command](arguments)
+    except (LakestowError, OSError, KeyboardInterrupt) as error:
+        message = str(error) or "Stopped. The next run finishes the work."
+        render.say(message, "red")
+        if getattr(arguments, "json", False):
+            print(json.dumps({"error": message}))
+        raise SystemExit(getattr(error, "exit_status", 1)) from None
+    if not ok:
+        raise SystemExit(1)
+
+
+def store() -> None:
+    main(["store", *sys.argv[1:]])
+
+
+def _store(arguments: Namespace) -> bool:
+    if arguments.only and arguments.reload_from is not None:
+        raise SettingsError("--only cannot be used with --reload-from.")
+    reload = arguments.reload or arguments.reload_from is not None
+    options = StoreOptions(arguments.tables, arguments.only, reload, arguments.reload_from, arguments.allow_removal)
+    project = load_project(arguments.config)
+    with render.progress() as progress:
+        result = store_job.store(project, options, progress=progress)
+    if arguments.json:
+        print(result.model_dump_json(indent=2))
+    else:
+        render.show_run(result)
+    render.show_problems(result)
+    return result.ok
+
+
+def _status(arguments: Namespace) -> bool:
+    current = status(load_project(arguments.config), arguments.tables)
+    if arguments.json:
+        print(current.model_dump_json(indent=2))
+    else:
+        render.show_status(current)
+    return True
+
+
+def _sql(arguments: Namespace) -> bool:
+    limit = None if arguments.json else _SHOWN_ROWS + 1
+    answer = query(load_project(arguments.config), arguments.statement, limit=limit)
+    if arguments.json:
+        if len(set(answer.columns)) < len(answer.columns):
+            raise SettingsError("Two of the result's columns share a name, which JSON cannot hold. Rename one with AS.")
+        print(json.dumps([dict(zip(answer.columns, row, strict=True)) for row in answer.rows]))
+        return True
+    render.show_answer(Answer(answer.columns, answer.rows[:_SHOWN_ROWS]))
+    if len(answer.rows) > _SHOWN_ROWS:
+        render.say(f"These are the first {_SHOWN_ROWS:,} rows; --json prints them all.")
+    return True
+
+
+_COMMANDS: dict[str, Callable[[Namespace], bool]] = {
+    "store": _store,
+    "status": _status,
+    "sql": _sql,
+    "demo": lambda arguments: demo(arguments.folder),
+}

@@ -1,0 +1,133 @@
+"""Results as a terminal shows them. Names and values are printed as text, never as markup."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from lakestow.jobs import table_job
+from lakestow.jobs.query import Answer
+from lakestow.monitor.status import Status
+from lakestow.state.runs import RunResult
+
+_COLOURS = {"Completed": "green", "Error": "red", "Loading": "cyan", "Queued": "yellow"}
+
+
+def say(message: str, style: str = "", stderr: bool = True) -> None:
+    Console(stderr=stderr).print(Text("\n".join(map(_printable, message.split("\n"))), style), soft_wrap=True)
+
+
+@contextmanager
+def progress() -> Iterator[table_job.Progress]:
+    """A line for each busy table on a terminal; elsewhere, a line for each step."""
+    console = Console(stderr=True)
+    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+    display = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    tasks: dict[str, tuple[TaskID, str]] = {}
+
+    def update(table: str, doing: str | None) -> None:
+        task, before = tasks.pop(table, (None, None))
+        if doing is None:
+            if task is not None:
+                display.remove_task(task)
+            return
+        task = display.add_task("") if task is None else task
+        tasks[table] = task, doing
+        display.update(task, description=f"{table}: {doing}")
+        if doing != before and not console.is_terminal:
+            print(f"{table}: {doing}", file=sys.stderr, flush=True)
+
+    if console.is_terminal:
+        display.start()
+    try:
+        yield update
+    finally:
+        if console.is_terminal:
+            display.stop()
+
+
+def show_run(result: RunResult) -> None:
+    rows = [
+        [
+            t.name,
+            t.state,
+            *(f"{count:,}" for count in (t.files, t.loaded, t.upserted, t.deleted)),
+            f"{t.seconds:.1f} s",
+        ]
+        for t in result.tables
+    ]
+    _show_table(
+        ["Table", "State", "Files", "Loaded", "Inserted or updated", "Deleted", "Time"],
+        rows,
+        numbers=range(2, 7),
+    )
+    for table in result.tables:
+        if table.trimmed_times:
+            say(
+                f"{table.name}: {table.trimmed_times:,} times had digits past the microsecond, which were dropped.",
+                stderr=False,
+            )
+
+
+def show_problems(result: RunResult) -> None:
+    for note in [
+        *result.notes,
+        *(f"{table.name}: {note}" for table in result.tables for note in table.notes),
+    ]:
+        say(note, "yellow")
+    for table in result.tables:
+        if table.error:
+            say(f"{table.name}: {table.error}", "red")
+    if not result.ok and result.log:
+        say(f"Log: {result.log}")
+
+
+def show_status(status: Status) -> None:
+    rows = [
+        [
+            t.name,
+            t.state,
+            f"{t.stored_files:,}",
+            f"{t.waiting_files:,}",
+            f"{t.last_run_at:%Y-%m-%d %H:%M:%S}" if t.last_run_at else "",
+        ]
+        for t in status.tables
+    ]
+    _show_table(["Table", "State", "Stored files", "Waiting files", "Last run (UTC)"], rows, numbers=range(2, 4))
+    for table in status.tables:
+        if table.error:
+            say(f"{table.name}: {table.error}", "red", stderr=False)
+    for note in status.notes:
+        say(note, "yellow")
+
+
+def show_answer(answer: Answer) -> None:
+    def cell(value: object) -> str:
+        return "NULL" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    _show_table(answer.columns, [[cell(value) for value in row] for row in answer.rows], coloured=False)
+
+
+def _show_table(
+    headers: Sequence[str], rows: list[list[str]], numbers: Sequence[int] = (), coloured: bool = True
+) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, header in enumerate(headers):
+        table.add_column(Text(_printable(header)), justify="right" if index in numbers else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_printable(cell), _COLOURS.get(cell, "") if coloured else "") for cell in row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 100_000  # a pipe has no edge to fold at
+    console.print(table)
+
+
+def _printable(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)

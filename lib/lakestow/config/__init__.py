@@ -1,0 +1,1 @@
+"""The project file: its models, and how it is loaded."""

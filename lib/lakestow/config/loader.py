@@ -1,0 +1,122 @@
+"""Reads a project file, and reports all of its errors at once, with line numbers."""
+
+import os
+import re
+from difflib import get_close_matches
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from lakestow.config.models import Project, Section
+from lakestow.errors import SettingsError
+
+Place = tuple[str | int, ...]
+MAX_VALUES = 500_000
+MAX_DEPTH = 20
+
+
+def load_project(path: str | Path) -> Project:
+    document = _Document()
+    try:
+        root = yaml.compose(Path(path).read_bytes(), Loader=yaml.SafeLoader)
+    except FileNotFoundError:
+        raise SettingsError(f"{path} does not exist. Name the project file with -c.") from None
+    except (OSError, yaml.YAMLError, RecursionError) as error:
+        reason = " ".join(str(error).replace('in "<byte string>", ', "at ").split())
+        raise SettingsError(f"{path} cannot be read as YAML: {reason}") from None
+
+    folder = Path(path).absolute().parent
+    context = {"resolve": lambda text: os.path.normpath(folder / Path(text).expanduser())}
+    try:
+        project = Project.model_validate(document.value(root, ()) if root else {}, context=context)
+        _check_folders(project, document)
+    except ValidationError as invalid:
+        for detail in invalid.errors():
+            document.complain(tuple(part for part in detail["loc"] if part != "[key]"), _explain(detail))
+    if document.errors:
+        lines = (f"{path}, line {line}: {text}" for line, text in sorted(document.errors.values()))
+        raise SettingsError("\n".join(lines))
+    return project
+
+
+class _Document:
+    """Turns YAML nodes into plain values. Scalars stay text, so a column named `no` or `010` keeps its name."""
+
+    def __init__(self) -> None:
+        self.lines: dict[Place, int] = {(): 1}
+        self.errors: dict[Place, tuple[int, str]] = {}
+        self.count = 0
+
+    def value(self, node: yaml.Node, place: Place) -> Any:
+        self.count += 1
+        if self.count > MAX_VALUES or len(place) > MAX_DEPTH:
+            raise SettingsError(f"The project file expands past {MAX_VALUES:,} values or {MAX_DEPTH} levels.")
+        self.lines.setdefault(place, node.start_mark.line + 1)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.value(item, (*place, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, place)
+        return re.sub(r"\$\{(\w+)\}", lambda match: self._variable(match[1], place), node.value)
+
+    def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        seen: set[str] = set()
+        for key_node, value_node in node.value:
+            key = str(key_node.value)
+            self.lines[(*place, key)] = key_node.start_mark.line + 1
+            if key.lower() in seen:
+                self.complain((*place, key), "is repeated")
+            seen.add(key.lower())
+            if isinstance(value_node, yaml.ScalarNode) and not value_node.value and not value_node.style:
+                if place == ("tables",):
+                    own[key] = {}
+                continue
+            value = self.value(value_node, (*place, key))
+            parents = value if isinstance(value, list) else [value]
+            if key == "<<" and all(isinstance(parent, dict) for parent in parents):
+                merged = {name: item for parent in reversed(parents) for name, item in parent.items()}
+            else:
+                own[key] = value
+        return merged | own
+
+    def _variable(self, name: str, place: Place) -> str:
+        if name not in os.environ:
+            self.complain(place, f"needs the environment variable {name}, which is not set")
+        return os.environ.get(name, "")
+
+    def complain(self, place: Place, text: str) -> None:
+        line = next(self.lines[place[:end]] for end in range(len(place), -1, -1) if place[:end] in self.lines)
+        subject = ".".join(part for part in place if isinstance(part, str)) or "the file"
+        self.errors.setdefault(place, (line, f"{subject}: {text}"))
+
+
+def _explain(detail: ErrorDetails) -> str:
+    if detail["type"] == "extra_forbidden":
+        key = str(detail["loc"][-1])
+        known = {name for section in Section.__subclasses__() for name in section.model_fields}
+        if key in known:
+            return "is not a setting at this level; check its indentation"
+        close = get_close_matches(key, known, n=1)
+        return "is not a setting" + (f"; did you mean {close[0]}?" if close else "")
+    if detail["type"] == "missing":
+        return "is required"
+    if detail["type"] in ("model_type", "dict_type"):
+        return "must be a mapping of names to values"
+    if re.fullmatch(r"\w+\(\d+", str(detail["input"])):
+        return 'needs quotes inside { }, as in "decimal(12,2)"'
+    return detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
+
+
+def _check_folders(project: Project, document: _Document) -> None:
+    landings = {project.landing.path, *(table.landing.path for table in project.tables.values())} - {""}
+    for setting, path in (("storage", project.storage.path), ("state", project.state.path)):
+        for landing in landings if path else ():
+            one, other = PurePosixPath(landing), PurePosixPath(str(path))
+            if one.is_relative_to(other) or other.is_relative_to(one):
+                document.complain((setting, "path"), f"overlaps the landing zone {landing}; keep them apart")
+    if project.defaults.source_table:
+        document.complain(("defaults", "source_table"), "belongs to one table")

@@ -1,0 +1,162 @@
+"""What a project file may hold."""
+
+import codecs
+import re
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+from lakestow.config import types, units
+
+STATE_FOLDER = "_lakestow"
+RESERVED_PREFIX = "stow_"
+
+
+def _path(text: str, info: ValidationInfo) -> str:
+    local = re.sub(r"^file:(//)?", "", text)
+    if "://" in local:
+        raise ValueError("only local and mounted paths are supported")
+    return str(info.context["resolve"](local)) if info.context else local
+
+
+def _encoding(text: str) -> str:
+    try:
+        "".encode(text)
+    except LookupError:
+        raise ValueError(f"{text!r} is not a text encoding; try utf-8, cp1252 or utf-16") from None
+    return codecs.lookup(text).name.removesuffix("-sig")
+
+
+def _table_name(text: str) -> str:
+    if not re.fullmatch(r"[^\W_]\w*", text):
+        raise ValueError("a table's name holds letters, digits and _, and does not begin with _")
+    return text.lower()
+
+
+def _table_column(text: str) -> str:
+    if not re.fullmatch(r".+\..+", text):
+        raise ValueError(f"{text!r} must be written as table.column")
+    return text
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _layouts(value: object) -> object:
+    return [value] if isinstance(value, list) and value and not isinstance(value[0], list) else value
+
+
+Text = Annotated[str, Field(min_length=1)]
+Names = Annotated[list[Text], BeforeValidator(_listed)]
+Folder = Annotated[Text, AfterValidator(_path)]
+Duration = Annotated[float, BeforeValidator(units.seconds)]
+Spelled = Annotated[str, AfterValidator(units.delimiter)]
+Delimiter = Annotated[Text, AfterValidator(units.delimiter)]
+Encoding = Literal[
+    "epoch_days", "epoch_seconds", "epoch_millis", "epoch_micros", "epoch_nanos",
+    "time_millis", "time_micros", "time_nanos", "base64", "hex", "unsigned", "variable_decimal", "plain",
+]  # fmt: skip
+FormatName = Literal["text", "parquet"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+S = TypeVar("S", bound=Section)
+
+
+def overlay(base: S, over: Section) -> S:
+    """The settings of `base`, with those that `over` names laid on top."""
+    update: dict[str, Any] = {}
+    for key in over.model_fields_set:
+        old, new = getattr(base, key), getattr(over, key)
+        if isinstance(old, Section) and isinstance(new, Section):
+            new = overlay(old, new)
+        elif isinstance(old, dict):
+            new = old | new
+        update[key] = new
+    return base.model_copy(update=update)
+
+
+class TextSettings(Section):
+    field_delimiter: Delimiter = ","
+    record_delimiter: Delimiter = "\n"
+    quote: Spelled = '"'
+    escape: Spelled = ""
+    null_value: Spelled = ""
+    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
+    header: Literal["none", "names", "types", "both"] | None = None
+
+
+class TableLanding(Section):
+    path: Folder = ""
+    producer: Literal["replicate", "dms", "files"] = "files"
+    format: FormatName | None = None
+    text: TextSettings = TextSettings()
+    growing_files: bool | None = None
+    change_suffix: Text = "__ct"
+    header_prefix: Text = "header__"
+    timestamp_column: Text | None = None
+    sequence_column: Text | None = None
+    before_prefix: Text = "BI_"
+    inserts_only: bool = False
+
+
+class Landing(TableLanding):
+    path: Folder
+    producer: Literal["replicate", "dms", "files"]
+
+
+class Storage(Section):
+    path: Folder
+    database: Annotated[str, Field(pattern=r"^\w+$")] | None = None
+
+
+class State(Section):
+    path: Folder | None = None
+    lease_wait: Duration = 60
+
+
+class TableSettings(Section):
+    source_table: Text | None = None
+    landing: TableLanding = TableLanding()
+    keys: Names | None = None
+    columns: dict[Text, Annotated[str, AfterValidator(types.parse)]] = Field(default_factory=dict)
+    column_names: Annotated[list[list[Text]], BeforeValidator(_layouts)] = Field(default_factory=list)
+    encodings: dict[Text, Encoding] = Field(default_factory=dict)
+    order_by: Names = Field(default_factory=list)
+    op_column: Text | None = None
+    partial_updates: bool = False
+    load_settle: Duration = 900
+    reload_overlap: Duration = 60
+    max_removed: Annotated[float, BeforeValidator(units.share)] = 0.5
+    format: Literal["delta"] = "delta"
+    keep: Annotated[list[Literal["current"]], BeforeValidator(_listed), Field(min_length=1)] = ["current"]
+    deletion_vectors: bool = True
+
+
+class Project(Section):
+    project: Text
+    landing: Landing
+    storage: Storage
+    state: State = State()
+    include_tables: Names = ["%"]
+    exclude_tables: Names = Field(default_factory=list)
+    sensitive_columns: Annotated[list[Annotated[str, AfterValidator(_table_column)]], BeforeValidator(_listed)] = Field(
+        default_factory=list
+    )
+    parallel_tables: Annotated[int, Field(ge=1)] = 4
+    spark: dict[str, str | bool] = Field(default_factory=dict)
+    defaults: TableSettings = TableSettings()
+    tables: dict[Annotated[str, AfterValidator(_table_name)], TableSettings] = Field(default_factory=dict)
+
+    @property
+    def state_path(self) -> str:
+        return self.state.path or f"{self.storage.path}/{STATE_FOLDER}"
+
+    def settings_of(self, table: str) -> TableSettings:
+        """A table's effective settings: the project's, then `defaults`, then its own."""
+        shared = overlay(TableSettings(landing=self.landing), self.defaults)
+        return overlay(shared, self.tables.get(table, TableSettings()))

@@ -1,0 +1,39 @@
+"""Durations, shares and delimiters, as the project file spells them."""
+
+import re
+
+_SECONDS = {"s": 1, "min": 60, "m": 60, "h": 3600, "d": 86400, "mo": 30 * 86400, "y": 365 * 86400}
+_LETTERS = {"t": "\t", "n": "\n", "r": "\r"}
+
+
+def seconds(text: object) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]+)", "0s" if text in (0, "0") else str(text).strip())
+    if not match or match[2] not in _SECONDS:
+        raise ValueError(f"{text!r} is not a duration; write a number with s, min, h, d, mo or y, as in 15min")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def share(text: object) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *%", str(text).strip())
+    if not match or float(match[1]) > 100:
+        raise ValueError(f"{text!r} is not a share; write 0% to 100%")
+    return float(match[1]) / 100
+
+
+def delimiter(text: str) -> str:
+    r"""Reads the spellings `0x0102`, `\001`, `\x01` and `\t`. Anything else stands for itself."""
+    if re.fullmatch(r"0[xX](?:[0-9a-fA-F]{2})+", text):
+        spelled = bytes.fromhex(text[2:]).decode("latin-1")
+    else:
+        spelled = re.sub(r"\\([0-3][0-7]{2}|x[0-9a-fA-F]{2}|[tnr])", _unescape, text)
+    if spelled == text or spelled.isascii():
+        return spelled
+    try:
+        return spelled.encode("latin-1").decode("utf-8")
+    except UnicodeError:
+        return spelled
+
+
+def _unescape(match: re.Match[str]) -> str:
+    code = match[1]
+    return _LETTERS.get(code) or chr(int(code[1:], 16) if code[0] == "x" else int(code, 8))

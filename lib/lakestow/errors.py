@@ -1,0 +1,25 @@
+"""The errors that users see. Each says what happened, where, and what to do."""
+
+
+class LakestowError(Exception):
+    """A run or a table cannot go on."""
+
+    exit_status = 1
+
+
+class SettingsError(LakestowError):
+    """The command line or the project file is wrong."""
+
+    exit_status = 2
+
+
+class BadInputError(LakestowError):
+    """A landing file cannot be applied exactly."""
+
+    def __init__(self, file: str, fault: str, remedy: str, row: int | None = None, column: str = "") -> None:
+        place = [file, f"row {row}" if row else "", f"column {column}" if column else ""]
+        super().__init__(f"{', '.join(filter(None, place))}: {fault}. Nothing was applied. {remedy}.")
+
+
+class HeldBackError(LakestowError):
+    """A table waits for the user's decision."""

@@ -1,0 +1,1 @@
+"""The jobs, and the stages that they run in order."""

@@ -1,0 +1,27 @@
+"""Turns whatever stopped a table into a message for its user."""
+
+import re
+from urllib.parse import unquote
+
+from lakestow.errors import LakestowError
+from lakestow.landing.formats.rows import unreadable
+from lakestow.landing.problems import reported
+from lakestow.landing.source import LandingTable
+
+
+def explain(error: Exception, table: LandingTable) -> str:
+    if known := error if isinstance(error, LakestowError) else reported(error):
+        return str(known)
+    if isinstance(error, OSError):
+        return f"{error.filename or 'A file'}: {error.strerror or error}. Put that right, and run again."
+    text = str(error)
+    causes = re.findall(r"(?m)^(?:Caused by)?: [\w.$]+: (.+)", text)
+    cause = (causes[-1] if causes else text.strip().partition("\n")[0])[:400].rstrip(". ")
+    if failed := re.search(r"(?:error while reading file|could not be read in file) (\S+)", text):
+        path = unquote(failed[1]).rstrip(".")
+        for file in table.source.files:
+            if path.endswith(file.info.path):
+                return str(unreadable(file.name, "it is damaged or cut short" if table.sensitive else cause))
+    if "OutOfMemoryError" in text:
+        return "Spark ran out of memory. Raise spark.driver.memory under spark, and run again."
+    return f"{type(error).__name__}: {cause}. The table keeps its last good state; the run's log has the details."

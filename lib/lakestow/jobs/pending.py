@@ -1,0 +1,128 @@
+"""Compares a table's landing files with its ledger: what is new, what grew, and what was rewritten."""
+
+import time
+from dataclasses import dataclass, field, replace
+
+from lakestow.landing import content
+from lakestow.landing.discovery import PRODUCERS
+from lakestow.landing.formats.choice import LINE_FORMATS, format_of
+from lakestow.landing.formats.lines import is_compressed
+from lakestow.landing.formats.rows import Piece, unreadable
+from lakestow.landing.source import LandingFile, LandingTable, name_time
+from lakestow.state.ledger import FileRecord
+
+_ABANDONED_AFTER = 3600  # seconds after which a growing file's unended last line is taken as whole
+
+
+@dataclass
+class Pending:
+    pieces: list[Piece] = field(default_factory=list)
+    touched: dict[str, FileRecord] = field(default_factory=dict)  # same content, new modification time
+    misread: str | None = None  # why what was stored from a file has turned out wrong
+    notes: list[str] = field(default_factory=list)
+
+
+def may_have_changed(file: LandingFile, record: FileRecord | None) -> bool:
+    if record is None or record.end < record.size:
+        return True
+    return (file.info.size, file.info.modified, bool(file.twin) or record.twin) != (
+        record.size,
+        record.modified,
+        record.twin,
+    )
+
+
+def find_pending(table: LandingTable, records: dict[str, FileRecord]) -> Pending:
+    pending = Pending()
+    has_twins = any(file.twin for file in table.source.files) or any(each.twin for each in records.values())
+    for file in sorted(table.source.files, key=lambda file: (not file.is_load, file.order)):
+        record = records.get(file.name)
+        if not may_have_changed(file, record):
+            continue
+        if has_twins and not file.twin and not is_settled(file.info.modified, table):
+            pending.notes.append(f"{file.name} waits for its .dfm, or for load_settle to pass.")
+            continue
+        try:
+            _compare(table, file, record, pending)
+        except OSError as error:
+            raise unreadable(file.name, error.strerror) from None
+    if repeated := next((name for name in table.source.repeats if name in records), None):
+        pending.misread = f"the change folder has appeared, and repeats {repeated}"
+    return pending
+
+
+def is_settled(modified: float, table: LandingTable) -> bool:
+    settle = table.settings.load_settle
+    return not settle or time.time() - modified >= settle
+
+
+def record_of(piece: Piece) -> FileRecord:
+    file = piece.file
+    return FileRecord(
+        *(file.info.size, file.info.modified, piece.end, piece.fingerprint, piece.version, piece.written),
+        is_load=file.is_load,
+        open_line=piece.open_line,
+        twin=bool(file.twin),
+    )
+
+
+def whole_piece(table: LandingTable, file: LandingFile, version: int) -> Piece:
+    """All of a file that can be read now."""
+    landing = table.settings.landing
+    description = PRODUCERS[landing.producer].describe(file, table.settings)
+    written = description.written if file.is_load else name_time(file.name)
+    piece = Piece(file, description, version, 0, file.info.size, "", written or file.info.modified)
+    if _can_grow(table, file):
+        # Replicate appends to the text files that it writes for Hadoop, which have no .dfm.
+        by_default = landing.producer == "replicate" and not file.twin
+        grows = by_default if landing.growing_files is None else landing.growing_files
+        end = content.last_line_end(file.info, _line_end(piece))
+        if not grows or time.time() - file.info.modified > _ABANDONED_AFTER:
+            piece = replace(piece, open_line=end < file.info.size)
+        else:
+            piece = replace(piece, end=end)
+        piece = replace(piece, may_grow=grows, mark=content.mark_size(file.info))
+    return replace(piece, fingerprint=content.fingerprint(file.info, piece.end))
+
+
+def _compare(table: LandingTable, file: LandingFile, record: FileRecord | None, pending: Pending) -> None:
+    same_start = bool(record and _starts_as_stored(table, file, record))
+    version = 0 if record is None else record.version + (not same_start)
+    piece = whole_piece(table, file, version)
+    if piece.end < file.info.size:
+        pending.notes.append(f"The last line of {file.name} has no line end yet, and waits for it.")
+    if record is None or not same_start:
+        if piece.end or not file.info.size:
+            pending.pieces.append(piece)
+        return
+    if file.twin and not record.twin:
+        pending.misread = f"the .dfm of {file.name} came after the file was stored"
+    elif piece.end <= record.end:
+        pending.touched[file.name] = replace(record, size=file.info.size, modified=file.info.modified)
+    elif record.open_line and not _line_ended_at(piece, record.end):
+        pending.misread = f"the last line of {file.name} was stored, and then grew"
+    else:
+        pending.pieces.append(
+            replace(piece, start=record.end, written=record.written if file.is_load else file.info.modified)
+        )
+
+
+def _starts_as_stored(table: LandingTable, file: LandingFile, record: FileRecord) -> bool:
+    if not _can_grow(table, file):
+        return content.fingerprint(file.info, file.info.size) == record.fingerprint
+    return file.info.size >= record.end and content.fingerprint(file.info, record.end) == record.fingerprint
+
+
+def _can_grow(table: LandingTable, file: LandingFile) -> bool:
+    return not is_compressed(file.name) and format_of(file.info, table.settings.landing.format) in LINE_FORMATS
+
+
+def _line_end(piece: Piece, before: str = "") -> bytes:
+    text = piece.description.text
+    ending = "\n" if text.record_delimiter == "\r\n" else text.record_delimiter
+    return (before + ending).encode("utf-16-le" if text.encoding == "utf-16" else text.encoding)
+
+
+def _line_ended_at(piece: Piece, offset: int) -> bool:
+    endings = (_line_end(piece), _line_end(piece, before="\r"))
+    return content.bytes_at(piece.file.info, offset, len(endings[1])).startswith(endings)

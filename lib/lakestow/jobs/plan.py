@@ -1,0 +1,172 @@
+"""Plans a table's part in a run, as plain data and without Spark."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from lakestow.changes.resolve import Horizon
+from lakestow.config import types
+from lakestow.errors import LakestowError
+from lakestow.jobs.pending import Pending, find_pending, is_settled, record_of, whole_piece
+from lakestow.jobs.reloads import Reload, find_reload, reload_since
+from lakestow.landing.columns import spelling
+from lakestow.landing.formats.rows import Piece
+from lakestow.landing.source import LandingTable
+from lakestow.state.ledger import FileRecord, TableState
+
+
+@dataclass(frozen=True)
+class StoreOptions:
+    tables: tuple[str, ...] = ("%",)
+    only: Literal["load", "changes"] | None = None
+    reload: bool = False
+    reload_from: float | None = None
+    allow_removal: bool = False
+
+
+@dataclass(frozen=True)
+class TablePlan:
+    state: TableState  # what the work starts from
+    loads: list[Piece] = field(default_factory=list)
+    changes: list[Piece] = field(default_factory=list)
+    replaces: bool = False  # whether the result takes the stored table's place in one step
+    applies: bool = True
+    touched: dict[str, FileRecord] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def needs_spark(self) -> bool:
+        unapplied = self.applies and self.state.logged > self.state.applied
+        return bool(self.loads or self.changes or self.replaces or unapplied)
+
+
+def plan_table(table: LandingTable, state: TableState, options: StoreOptions) -> TablePlan:
+    state = state if state.files else replace(state, recipe=recipe_of(table), source=table.source.full_name)
+    pending = find_pending(table, state.files)
+    reload = find_reload(table, state, pending)
+    if not table.source.files and state.files:
+        pending.notes.append(
+            "Its landing files are gone. If the source table was truncated, its old rows are still stored."
+        )
+    reason = _why_start_again(table, state, pending)
+    if reload and not options.reload and not is_settled(reload.last_modified, table):
+        note = (
+            "A reload is arriving, and is stored once load_settle passes with no new load file, or by store --reload."
+        )
+        return TablePlan(state, applies=False, notes=[*pending.notes, note])
+    if options.reload_from is not None:
+        return _start_again(table, state, reload_since(table, options.reload_from), None)
+    if reason or (options.reload and not reload):
+        if options.only:
+            raise LakestowError(f"The table must start again from its landing files: {reason}. Run without --only.")
+        return _start_again(table, state, reload, None if options.reload else reason)
+
+    loads = [piece for piece in pending.pieces if piece.file.is_load]
+    changes = [piece for piece in pending.pieces if not piece.file.is_load]
+    if reload and options.only == "changes":
+        return TablePlan(state, applies=False, notes=["A reload comes first; run without --only changes."])
+    if reload:
+        return TablePlan(_after(reload, state), reload.pieces, changes, replaces=True, notes=pending.notes)
+    return TablePlan(
+        state,
+        loads=[] if options.only == "changes" else loads + _rejoined(table, state, pending),
+        changes=[] if options.only == "load" else changes,
+        applies=options.only != "load",
+        touched=pending.touched,
+        notes=pending.notes,
+    )
+
+
+def recipe_of(table: LandingTable) -> dict[str, Any]:
+    """The settings that decide what the stored rows hold. Rows stored under other ones are not exact."""
+    settings = table.settings
+    recipe = settings.model_dump(
+        include={"order_by", "op_column", "partial_updates", "encodings"}, exclude_defaults=True
+    )
+    landing = {"producer", "timestamp_column", "sequence_column", "before_prefix", "header_prefix"}
+    recipe |= settings.landing.model_dump(include=landing, exclude_defaults=True)
+    return recipe
+
+
+def _why_start_again(table: LandingTable, state: TableState, pending: Pending) -> str | None:
+    if state.source.lower() != table.source.full_name.lower():
+        return f"its source is now {table.source.full_name}, not {state.source}"
+    recipe, schema, keys = recipe_of(table), state.schema, table.settings.keys
+    changed = [key for key in sorted(recipe | state.recipe) if recipe.get(key) != state.recipe.get(key)]
+    if schema.columns and keys is not None and {k.lower() for k in keys} != {k.lower() for k in schema.keys}:
+        changed.append("keys")
+    if any(spelling(schema, name) for name in table.sensitive) or set(state.hidden) - table.sensitive:
+        changed.append("sensitive_columns")
+    for name, kind in table.settings.columns.items():
+        held = schema.columns.get(spelling(schema, name) or "", kind)
+        if types.widen(held, kind) is None:
+            changed.append(f"columns.{name}")
+    return f"the setting {changed[0]} changed" if changed else pending.misread
+
+
+def _after(reload: Reload, state: TableState) -> TableState:
+    """The state in which a reload has replaced the earlier load, and the changes from before its cut."""
+    horizon = replace(state.horizon, cut=reload.cut, truncated_at="")
+    files = {
+        name: replace(record, in_force=False) if record.is_load or record.modified < reload.cut else record
+        for name, record in (state.files | {p.file.name: record_of(p) for p in reload.left_over}).items()
+    }
+    return replace(state, files=files, horizon=horizon)
+
+
+def _rejoined(table: LandingTable, state: TableState, pending: Pending) -> list[Piece]:
+    """Load files that a slow reload wrote again, unchanged, after the rest of it was published."""
+    again = [
+        f for f in table.source.files if f.is_load and f.name in pending.touched and not state.files[f.name].in_force
+    ]
+    pieces = (whole_piece(table, file, state.files[file.name].version) for file in again)
+    # A copy of the whole landing zone touches the load's own files too, and brings nothing back.
+    if any(record.is_load and record.in_force for record in pending.touched.values()):
+        return []
+    return [piece for piece in pieces if piece.written >= (state.horizon.cut or 0)]
+
+
+def _start_again(table: LandingTable, state: TableState, reload: Reload | None, reason: str | None) -> TablePlan:
+    """Plans the table anew from its landing files. `reason` is None when the user asked for that."""
+    state = _after(reload, state) if reload else state
+    present = {file.name: file for file in table.source.files}
+    needed = {
+        name: record for name, record in state.files.items() if record.in_force and name not in table.source.repeats
+    }
+    because = (
+        f"The table must start again from its landing files, since {reason}. But "
+        if reason
+        else "The table cannot start again from its landing files: "
+    )
+    if gone := sorted(needed.keys() - present.keys()):
+        raise LakestowError(
+            f"{because}{gone[0]}{f' and {len(gone) - 1} more are' if gone[1:] else ' is'} gone. Nothing was changed. "
+            "Restore the files, or reload the table from the source and run store --reload-from TIME."
+        )
+    rewritten = [name for name, record in needed.items() if record.version and not record.is_load]
+    if reason and rewritten:
+        raise LakestowError(
+            f"{because}{rewritten[0]} was overwritten, and rows from its earlier content would be lost. "
+            "Nothing was changed. Run store --reload to accept that."
+        )
+
+    replaced = {name: record for name, record in state.files.items() if record.is_load and not record.in_force}
+    wanted = [file for file in present.values() if file.name not in replaced and not (reload and file.is_load)]
+    pending = find_pending(replace(table, source=replace(table.source, files=wanted, repeats=[])), {})
+    horizon = Horizon(cut=state.horizon.cut)
+    fresh = TableState(
+        table.source.full_name,
+        recipe_of(table),
+        files=replaced,
+        horizon=horizon,
+        generation=state.generation + 1,
+    )
+    return TablePlan(
+        fresh,
+        loads=reload.pieces if reload else [piece for piece in pending.pieces if piece.file.is_load],
+        changes=[piece for piece in pending.pieces if not piece.file.is_load],
+        replaces=True,
+        notes=[
+            *pending.notes,
+            *([f"Started again from its landing files, since {reason}."] if reason else []),
+        ],
+    )

@@ -1,0 +1,116 @@
+"""Queries a project's tables by their bare names."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from lakestow import sql
+from lakestow.config.models import Project
+from lakestow.errors import LakestowError
+from lakestow.files import files_at
+from lakestow.jobs.session import Engine
+from lakestow.state.owner import check_owner
+from lakestow.storage.delta import DeltaTable, is_delta_table
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+@dataclass(frozen=True)
+class Answer:
+    columns: list[str]
+    rows: list[list[Any]]  # JSON's own values: decimals as text, times in ISO form, binary in hex
+
+
+def query(project: Project, statement: str, spark: SparkSession | None = None, limit: int | None = None) -> Answer:
+    check_owner(project)
+    root = project.storage.path
+    tables = [name for name in files_at(root).children(root) if "." not in name and is_delta_table(f"{root}/{name}")]
+    words = set(re.findall(r"\w+", statement.lower()))
+    with session(project, spark) as spark:
+        from pyspark.errors import PySparkException
+
+        named = [name for name in tables if name in words or "show" in words]
+        for name in named:
+            DeltaTable(spark, f"{root}/{name}").read().createOrReplaceTempView(sql.name(name))
+        try:
+            if not _only_reads(statement):
+                raise LakestowError("sql only reads. A change made here would leave the table unlike its source.")
+            return _answer(spark, statement, limit)
+        except PySparkException as error:
+            message = str(error).partition("\n")[0].partition(" SQLSTATE")[0]
+            known = (
+                f" The tables are: {', '.join(tables) or 'none yet'}." if "TABLE_OR_VIEW_NOT_FOUND" in message else ""
+            )
+            raise LakestowError((message.partition(" Verify")[0] if known else message) + known) from None
+        finally:
+            for name in named:
+                spark.catalog.dropTempView(name)
+
+
+@contextmanager
+def session(project: Project, spark: SparkSession | None = None, small: bool = False) -> Iterator[SparkSession]:
+    """A session for work that leaves nothing behind, not even a log."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Engine(project, f"{folder}/spark.log", spark, small)) as engine,
+    ):
+        yield engine.spark()
+
+
+def _only_reads(statement: str) -> bool:
+    bare = re.sub(r"(?s)--[^\n]*|/\*.*?\*/|'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\"|`[^`]*`", " ", statement).lower()
+    writes = r"^\W*(insert|update|delete|merge|create|drop|alter|truncate|replace|vacuum|optimize|restore|reorg)\b"
+    return not re.search(rf"{writes}|\binsert\s+(into|overwrite)\b|\b(merge\s+into|delete\s+from)\b", bare)
+
+
+def _answer(spark: SparkSession, statement: str, limit: int | None) -> Answer:
+    frame = spark.sql(statement)
+    columns = frame.columns
+    frame = frame.toDF(*(f"c{index}" for index in range(len(columns))))
+    frame = frame.selectExpr(*(_plain(field.name, field.dataType.jsonValue()) for field in frame.schema))
+    rows = (frame if limit is None else frame.limit(limit)).collect()
+    return Answer(columns, [[_json(value) for value in row] for row in rows])
+
+
+def _plain(value: str, kind: Any, depth: int = 0) -> str:
+    """Times are spelled in Spark: PySpark would move them into the machine's zone."""
+    if kind == "timestamp" or kind == "timestamp_ntz":
+        return f"date_format({value}, \"yyyy-MM-dd'T'HH:mm:ss.SSSSSS{'X' * (kind == 'timestamp')}\")"
+    if kind == "binary":
+        return f"lower(hex({value}))"
+    if kind == "float":
+        return f"CAST(CAST({value} AS string) AS double)"
+    if isinstance(kind, str):
+        return f"CAST({value} AS string)" if kind.startswith(("date", "interval", "time", "variant")) else value
+    item = f"x{depth}"
+    if kind["type"] == "array":
+        return f"transform({value}, {item} -> {_plain(item, kind['elementType'], depth + 1)})"
+    if kind["type"] == "map":
+        entries = f"transform_values({value}, (k{depth}, {item}) -> {_plain(item, kind['valueType'], depth + 1)})"
+        return f"transform_keys({entries}, (k{depth}, {item}) -> CAST(k{depth} AS string))"
+    fields = (
+        f"{sql.literal(f['name'])}, {_plain(value + '.' + sql.name(f['name']), f['type'], depth)}"
+        for f in kind["fields"]
+    )
+    return f"IF({value} IS NULL, NULL, named_struct({', '.join(fields)}))"
+
+
+def _json(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    if hasattr(value, "asDict"):
+        value = value.asDict()
+    if isinstance(value, dict):
+        return {key: _json(item) for key, item in value.items()}
+    return [_json(item) for item in value] if isinstance(value, list) else value

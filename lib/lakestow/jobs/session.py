@@ -1,0 +1,189 @@
+"""The Spark session: started when first needed, or borrowed from the platform and handed back as it was."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+import tempfile
+import threading
+from contextlib import ExitStack, suppress
+from importlib.resources import as_file, files
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lakestow.config.models import Project
+from lakestow.errors import LakestowError
+from lakestow.jobs.versions import INSTALL, delta_package
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+# What exact values rest on.
+EXACT = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.caseSensitive": "false",
+    "spark.sql.timestampType": "TIMESTAMP_LTZ",
+    "spark.sql.parser.escapedStringLiterals": "false",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
+    "spark.sql.legacy.javaCharsets": "true",
+    "spark.sql.legacy.codingErrorAction": "true",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    "spark.sql.files.ignoreMissingFiles": "false",
+}
+_DELTA = {
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+}
+
+
+def local_settings() -> dict[str, str]:
+    """For a session on one machine."""
+    cores = os.cpu_count() or 1
+    return {
+        "spark.sql.shuffle.partitions": str(cores),
+        "spark.databricks.delta.snapshotPartitions": "1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",
+        # The default file system keeps a checksum beside each file, and refuses names that hold a colon.
+        "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+    }
+
+
+# For little work, compiling costs more than it saves, in the JVM and in Spark.
+SMALL_WORK = {
+    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.adaptive.enabled": "false",
+}
+SMALL_WORK_BYTES = 32 << 20
+
+
+class Engine:
+    """Hands out one session to a run's tables. A run with nothing to do never asks."""
+
+    def __init__(self, project: Project, log_path: str, spark: SparkSession | None = None, small: bool = False) -> None:
+        self._small = small
+        self._project = project
+        self._log_path = log_path
+        self._given = spark
+        self._session: SparkSession | LakestowError | None = None
+        self._lock = threading.Lock()
+        self._exit = ExitStack()
+
+    @property
+    def started(self) -> bool:
+        return bool(self._given or self._session)
+
+    @property
+    def failure(self) -> LakestowError | None:
+        """Why Spark could not be started."""
+        return self._session if isinstance(self._session, LakestowError) else None
+
+    def spark(self) -> SparkSession:
+        with self._lock:
+            if self._session is None:
+                try:
+                    self._session = self._with_exact_settings(self._given or self._find_or_start())
+                except LakestowError as error:
+                    self._session = error
+        if isinstance(self._session, LakestowError):
+            raise self._session
+        return self._session
+
+    def close(self) -> None:
+        self._exit.close()
+
+    def _with_exact_settings(self, spark: SparkSession) -> SparkSession:
+        for key, value in EXACT.items():
+            before = spark.conf.get(key, None)
+            if before != value:
+                spark.conf.set(key, value)
+                self._exit.callback(_restore, spark, key, before)
+        return spark
+
+    def _find_or_start(self) -> SparkSession:
+        try:
+            from pyspark.sql import SparkSession
+        except ImportError:
+            raise LakestowError(f"Spark is not installed. Run {INSTALL}.") from None
+        if active := SparkSession.getActiveSession():
+            return active
+        # PySpark prints its errors as it raises them, and they may quote a row.
+        for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
+            logging.getLogger(name).disabled = True
+        chosen = {key: str(value) for key, value in self._project.spark.items()}
+        spark = self._join(chosen) if "PYSPARK_GATEWAY_PORT" in os.environ else self._start(chosen)
+        self._exit.callback(spark.stop)
+        return spark
+
+    def _join(self, chosen: dict[str, str]) -> SparkSession:
+        """Under spark-submit the JVM is running, with the jars and settings that it was given."""
+        from pyspark import SparkConf, SparkContext, __version__
+        from pyspark.sql import SparkSession
+
+        SparkContext._ensure_initialized()
+        conf = SparkConf()
+        is_local = conf.get("spark.master", "").startswith("local")
+        for key, value in (_DELTA | (local_settings() if is_local else {}) | chosen).items():
+            conf.setIfMissing(key, value)
+        if is_local:
+            conf.setIfMissing("spark.log.level", "OFF")
+        spark = SparkSession.builder.config(conf=conf).getOrCreate()
+        try:
+            spark.sql("EXPLAIN VACUUM t")  # only Delta's parser knows the word
+        except Exception as error:
+            if "PARSE_SYNTAX_ERROR" in str(error) or "DeltaCatalog" in str(error):
+                spark.stop()
+                package = delta_package(__version__)
+                raise LakestowError(f"This Spark has no Delta. Pass --packages {package} to spark-submit.") from None
+        return spark
+
+    def _start(self, chosen: dict[str, str]) -> SparkSession:
+        from pyspark import SparkConf, SparkContext, __version__
+        from pyspark.java_gateway import launch_gateway
+        from pyspark.sql import SparkSession
+
+        home = os.environ.get("JAVA_HOME")
+        if not shutil.which(f"{home}/bin/java" if home else "java"):
+            where = f"JAVA_HOME ({home}) holds no Java" if home else "Java is not installed"
+            raise LakestowError(f"{where}. Install Java 17 or 21, such as the package openjdk-17-jre-headless.")
+        scratch = self._exit.enter_context(tempfile.TemporaryDirectory(prefix="lakestow-"))
+        ivy = self._exit.enter_context(as_file(files(__package__) / "ivysettings.xml"))
+        packages = [delta_package(__version__), *filter(None, [chosen.pop("spark.jars.packages", None)])]
+        settings = {
+            "spark.app.name": f"lakestow {self._project.project}",
+            "spark.master": "local[*]",
+            "spark.driver.memory": "2g",
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.jars.packages": ",".join(packages),
+            "spark.jars.ivySettings": str(ivy),
+            "spark.sql.warehouse.dir": scratch,
+            # Whole lines pass through Spark's shuffle files before their sensitive fields are dropped.
+            "spark.io.encryption.enabled": str(bool(self._project.sensitive_columns)).lower(),
+        }
+        settings |= SMALL_WORK if self._small else {"spark.driver.defaultJavaOptions": "-XX:+UseParallelGC"}
+        conf = SparkConf(loadDefaults=False).setAll(list((settings | _DELTA | local_settings() | chosen).items()))
+        Path(self._log_path).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with Path(self._log_path).open("ab") as log:
+                gateway = SparkContext._gateway or launch_gateway(conf, {"stdout": log, "stderr": log})
+            SparkContext._ensure_initialized(gateway=gateway)
+            return SparkSession.builder.config(conf=conf).getOrCreate()
+        except Exception:
+            raise LakestowError(
+                "Spark did not start. It needs Java 17 or 21 and, the first time, Maven Central for Delta's jars. "
+                f"Its output is in {self._log_path}."
+            ) from None
+
+
+def _restore(spark: SparkSession, key: str, value: str | None) -> None:
+    with suppress(Exception):  # the session may have died, which is reported where it was in use
+        if value is None:
+            spark.conf.unset(key)
+        else:
+            spark.conf.set(key, value)

@@ -1,0 +1,1 @@
+"""Producers and file formats: landing files in, change records out."""

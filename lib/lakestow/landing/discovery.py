@@ -1,0 +1,136 @@
+"""Finds the tables in a landing zone, and matches them with the project's names and settings."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from lakestow.config.models import Project, TableLanding
+from lakestow.config.patterns import matches
+from lakestow.errors import SettingsError
+from lakestow.files import files_at
+from lakestow.landing.producers.base import Producer
+from lakestow.landing.producers.dms import Dms
+from lakestow.landing.producers.files import PlainFiles
+from lakestow.landing.producers.replicate import Replicate
+from lakestow.landing.source import LandingTable, SourceTable
+
+PRODUCERS: dict[str, Producer] = {"replicate": Replicate(), "dms": Dms(), "files": PlainFiles()}
+
+
+@dataclass
+class Discovery:
+    tables: dict[str, LandingTable] = field(default_factory=dict)
+    clashes: dict[str, str] = field(default_factory=dict)  # why a name cannot be given to one table
+    excluded: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+
+def discover(project: Project, stored: dict[str, str]) -> Discovery:
+    """`stored` gives the source of each table that is already stored, whose files may be gone."""
+    if not files_at(project.landing.path).exists(project.landing.path):
+        raise SettingsError(f"landing.path: {project.landing.path} does not exist.")
+    found = Discovery()
+    candidates = _candidates(project)
+    for name, full_name in stored.items():
+        schema, _, table = full_name.rpartition(".")
+        candidates.setdefault(name, [SourceTable(schema, table)])
+    sensitive = _sensitive(project, candidates)
+    for name, sources in sorted(candidates.items()):
+        wanted = [source for source in sources if _is_wanted(project, name, source)]
+        if len(wanted) > 1:
+            listed = " and ".join(sorted(source.full_name for source in wanted))
+            found.clashes[name] = (
+                f"{listed} would both be stored as {name}. Give each a name under tables, with source_table, "
+                "or leave one out with exclude_tables."
+            )
+        elif wanted:
+            found.tables[name] = LandingTable(name, wanted[0], project.settings_of(name), frozenset(sensitive[name]))
+        else:
+            found.excluded.add(name)
+    for name in project.tables.keys() - candidates.keys():
+        found.notes.append(f"tables.{name} has no files in the landing zone{_hint(name, candidates)}")
+    if not candidates:
+        found.notes.append(
+            f"{project.landing.path} holds no tables as the {project.landing.producer} producer lays them out."
+        )
+    return found
+
+
+def stored_name(source: SourceTable) -> str:
+    return re.sub(r"\W", "_", source.name.lower()).lstrip("_") or "table"
+
+
+def _candidates(project: Project) -> dict[str, list[SourceTable]]:
+    listings: dict[tuple[str, ...], list[SourceTable]] = {}
+
+    def listing(landing: TableLanding) -> list[SourceTable]:
+        key = (landing.path, landing.producer, landing.change_suffix)
+        if key not in listings:
+            listings[key] = PRODUCERS[landing.producer].discover(landing)
+        return listings[key]
+
+    shared = project.settings_of("").landing
+    candidates: dict[str, list[SourceTable]] = defaultdict(list)
+    claimed: set[str] = set()
+    for name in project.tables:
+        settings = project.settings_of(name)
+        spelled = (settings.source_table or "").lower().replace("/", ".")
+        sources = [
+            source
+            for source in listing(settings.landing)
+            if (spelled in (source.full_name.lower(), source.name.lower()) if spelled else stored_name(source) == name)
+        ]
+        if settings.landing.path != shared.path and (
+            not sources or (settings.landing.producer == "files" and not spelled)
+        ):
+            sources = [own] if (own := PRODUCERS[settings.landing.producer].table_at(settings.landing)).files else []
+        if sources:
+            candidates[name] = sources
+        if spelled or settings.landing != shared:
+            claimed.update(file.info.path for source in sources for file in source.files)
+
+    # A table that the project names keeps only the sources that no other table asked for by name.
+    for name, sources in candidates.items():
+        if len(sources) > 1 and not project.tables[name].source_table:
+            candidates[name] = [source for source in sources if not _is_claimed(source, claimed)] or sources
+    for source in listing(shared):
+        known = candidates.get(stored_name(source), [])
+        if source.files and not _is_claimed(source, claimed) and not any(source is each for each in known):
+            candidates[stored_name(source)].append(source)
+    return dict(candidates)
+
+
+def _is_claimed(source: SourceTable, claimed: set[str]) -> bool:
+    return bool(claimed) and any(file.info.path in claimed for file in source.files)
+
+
+def _is_wanted(project: Project, name: str, source: SourceTable) -> bool:
+    names = (name, source.name, source.full_name)
+    return matches(project.include_tables, names) and not matches(project.exclude_tables, names)
+
+
+def _sensitive(project: Project, candidates: dict[str, list[SourceTable]]) -> dict[str, set[str]]:
+    columns: dict[str, set[str]] = defaultdict(set)
+    for entry in project.sensitive_columns:
+        owners = [
+            (name, entry[len(spelling) + 1 :].lower())
+            for name, sources in candidates.items()
+            for spelling in {name, *(s.name for s in sources), *(s.full_name for s in sources)}
+            if entry.lower().startswith(spelling.lower() + ".")
+        ]
+        if not owners:
+            raise SettingsError(
+                f"sensitive_columns: {entry} names no table in the landing zone"
+                f"{_hint(entry.rpartition('.')[0], candidates)} Nothing was stored, since a typo would leak the column."
+            )
+        shortest = min(len(column) for _, column in owners)  # sales.orders.card is not the table sales's
+        for name, column in owners:
+            if len(column) == shortest:
+                columns[name].add(column)
+    return columns
+
+
+def _hint(name: str, candidates: dict[str, list[SourceTable]]) -> str:
+    close = get_close_matches(name.lower(), candidates, n=1)
+    return f"; did you mean {close[0]}?" if close else "."

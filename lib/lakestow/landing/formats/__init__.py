@@ -1,0 +1,1 @@
+"""File formats. Each turns files into rows, and knows nothing of who wrote them."""

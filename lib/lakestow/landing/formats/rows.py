@@ -1,0 +1,223 @@
+"""What a file format is given, and what it hands back."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from lakestow import sql
+from lakestow.changes.record import FILE
+from lakestow.config.models import TextSettings
+from lakestow.errors import BadInputError
+from lakestow.landing.problems import Problem
+from lakestow.landing.source import LandingFile
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, DataFrameReader, SparkSession
+
+# The columns that every format's frame has. ROW is NULL in a quick read.
+NAME = "stow_name"
+ROW = "stow_row"
+FILE_ORDER = "stow_file_order"
+FILE_TIME = "stow_file_time"
+FILE_ID = "stow_file_id"
+IS_HEADER = "stow_is_header"
+FILE_FACTS = (
+    NAME,
+    FILE_ID,
+    FILE,
+    FILE_ORDER,
+    FILE_TIME,
+    "stow_start",
+    "stow_end",
+    "stow_expected",
+    "stow_moved",
+)
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A column as metadata or settings describe it."""
+
+    name: str
+    type: str | None = None
+
+
+@dataclass(frozen=True)
+class Description:
+    """What the producer and the settings say of a file before it is opened."""
+
+    text: TextSettings
+    layouts: Callable[[Sequence[str]], list[list[Declared]]]  # the likely columns, given the first row
+    expects_header: bool = False
+    keys: list[str] = field(default_factory=list)
+    rows: int | None = None
+    written: float | None = None
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The bytes of a file that one batch reads."""
+
+    file: LandingFile
+    description: Description
+    version: int
+    start: int
+    end: int
+    fingerprint: str
+    written: float
+    may_grow: bool = False
+    open_line: bool = False  # its last line has no line end
+    mark: int = 0  # the size of a byte-order mark, which Spark drops before lakestow counts bytes
+
+    @property
+    def id(self) -> int:
+        """Stands for the name where a number is cheaper to group by."""
+        return int(hashlib.sha256(self.file.name.encode()).hexdigest()[:15], 16)
+
+    @property
+    def whole(self) -> bool:
+        return self.start == 0 and self.end == self.file.info.size
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column as a file holds it."""
+
+    name: str
+    sql: str
+    held: str = "string"  # the type of `sql`
+    declared: str | None = None  # the type that the file's metadata gives it; bare text has none
+    encoding: str | None = None
+    scale: int | None = None  # of a decimal that is held unscaled
+    absent: str | None = None  # SQL: the change leaves this column as it was
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of files that have one shape."""
+
+    frame: DataFrame
+    fields: list[Field]
+    pieces: list[Piece]
+    problems: list[Problem] = field(default_factory=list)
+    headers: int = 0  # how many rows of each file IS_HEADER must mark
+
+    def find(self, name: str | None) -> Field | None:
+        return next((each for each in self.fields if name and each.name.lower() == name.lower()), None)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read. An exact read numbers rows and joins lines, for a shuffle; a quick one is checked after."""
+
+    spark: SparkSession
+    exact: bool
+    known_names: frozenset[str] = frozenset()  # in lower case: these in a first row mark it as a header
+    secret: bool = False
+
+
+def load(reader: DataFrameReader, pieces: list[Piece], *columns: str) -> DataFrame:
+    """Reads the pieces' files, and adds to each row what is known of its file."""
+    from pyspark.sql.functions import expr
+
+    paths = [piece.file.info.path for piece in pieces]
+    frame = reader.option("__globPaths__", "false").load(paths)
+    uris = [_as_uri(path).split("/") for path in paths]
+    depth = next(n for n in range(1, max(map(len, uris)) + 1) if len({tuple(u[-n:]) for u in uris}) == len(uris))
+    frame = frame.selectExpr(
+        *columns,
+        f"substring_index(_metadata.file_path, '/', -{depth}) AS stow_path",
+        "_metadata.file_size AS stow_size",
+        "unix_millis(_metadata.file_modification_time) AS stow_modified",
+    )
+    facts = [_facts(piece) | {"stow_uri": "/".join(uri[-depth:])} for piece, uri in zip(pieces, uris, strict=True)]
+    if len(facts) == 1:
+        known = (f"CAST({sql.literal(facts[0][n])} AS {kind}) AS {n}" for n, kind in _FACT_TYPES.items())
+        frame = frame.selectExpr("*", *known)
+    else:
+        kinds = ",".join(f"{name}:{kind}" for name, kind in _FACT_TYPES.items())
+        table = frame.sparkSession.sql(
+            f"SELECT inline(from_json({sql.literal(json.dumps(facts))}, 'array<struct<{kinds}>>'))"
+        )
+        frame = frame.join(table.hint("broadcast"), expr("stow_path = stow_uri"), "left")
+    same = "stow_size = stow_listed_size AND abs(stow_modified - stow_listed_time) < 1000"
+    grown = "stow_may_grow = 1 AND stow_size > stow_listed_size"
+    return frame.selectExpr("*", f"CASE WHEN {same} THEN 0 WHEN {grown} THEN 1 ELSE 2 END AS stow_moved")
+
+
+def file_problems(pieces: list[Piece], exact: bool, rows_in_file: str = "") -> list[Problem]:
+    moved = f"stow_moved > {int(exact)}"  # only an exact read can stop at the listed end of a grown file
+    problems = [Problem(moved, "'the file changed while it was read'", "Run again", of_file=True)]
+    if exact and any(piece.description.rows is not None for piece in pieces):
+        fault = f"concat('the file has ', {rows_in_file}, ' rows, but its .dfm says ', stow_expected)"
+        problems.append(Problem(f"{rows_in_file} != stow_expected", fault, _WAIT, of_file=True))
+    return problems
+
+
+def check_count(piece: Piece, rows: int) -> None:
+    if piece.description.rows not in (None, rows):
+        fault = f"the file has {rows} rows, but its .dfm says {piece.description.rows}"
+        raise BadInputError(piece.file.name, fault, _WAIT)
+
+
+def check_names(piece: Piece, names: list[str], secret: bool) -> None:
+    seen = set()
+    for number, name in enumerate(names, start=1):
+        if not name or name.lower() in seen:
+            fault = "has no name" if not name else "repeats " + ("a name" if secret else f"the name {name}")
+            remedy = (
+                "Correct the header, or remove a title above it. If the file has no header, "
+                "set landing.text.header: none and column_names"
+            )
+            raise BadInputError(piece.file.name, f"column {number} {fault}", remedy)
+        seen.add(name.lower())
+
+
+def unreadable(name: str, reason: object) -> BadInputError:
+    return BadInputError(name, f"the file cannot be read ({str(reason).rstrip('.')})", _WAIT)
+
+
+_WAIT = "If it is still being written, run again later; otherwise replace it"
+_FACT_TYPES = {
+    "stow_uri": "string",
+    NAME: "string",
+    FILE_ID: "bigint",
+    FILE: "string",
+    FILE_ORDER: "string",
+    FILE_TIME: "bigint",
+    "stow_start": "bigint",
+    "stow_end": "bigint",
+    "stow_expected": "bigint",
+    "stow_listed_size": "bigint",
+    "stow_listed_time": "bigint",
+    "stow_may_grow": "int",
+}
+
+
+def _facts(piece: Piece) -> dict[str, str | int | None]:
+    file = piece.file
+    return {
+        NAME: file.name,
+        FILE_ID: piece.id,
+        FILE: f"{file.name}#{piece.version}",
+        FILE_ORDER: f"{file.order}!{piece.version:06d}",
+        FILE_TIME: int(piece.written * 1e6),
+        "stow_start": piece.start - piece.mark,
+        "stow_end": None if piece.whole and not piece.may_grow else piece.end - piece.mark,
+        "stow_expected": piece.description.rows,
+        "stow_listed_size": file.info.size,
+        "stow_listed_time": int(file.info.modified * 1000),
+        "stow_may_grow": int(piece.may_grow),
+    }
+
+
+def _as_uri(path: str) -> str:
+    """A path as Java's URI spells it, which leaves letters outside ASCII alone."""
+    return "".join(
+        c if not c.isascii() and not c.isspace() and c > "\x9f" else quote(c, safe="/:@&=+$,;!*'()") for c in path
+    )

@@ -1,0 +1,1 @@
+"""Producers. Each knows one tool's folder layout and vocabulary."""

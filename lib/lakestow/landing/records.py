@@ -1,0 +1,244 @@
+"""Turns a producer's events into change records: typed, checked and placed in order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from lakestow import sql
+from lakestow.changes.record import (
+    ABSENT,
+    CHANGE_STAGE,
+    CHANGED_AT,
+    FILE,
+    OP,
+    POSITION,
+    TRIMMED,
+    WRITTEN_AT,
+    Schema,
+    load_prefix,
+    sequence_of,
+)
+from lakestow.errors import LakestowError
+from lakestow.landing import encodings, values
+from lakestow.landing.columns import spelling, visible
+from lakestow.landing.formats.rows import FILE_ID, FILE_ORDER, FILE_TIME, IS_HEADER, NAME, ROW, Field, Rows
+from lakestow.landing.ordering import sortable
+from lakestow.landing.problems import PROBLEM, Problem, first_problem, shown
+from lakestow.landing.producers.base import Events
+from lakestow.landing.source import LandingTable
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+FILE_PROBLEM = "stow_file_problem"
+SHAPE_PROBLEM = "stow_shape_problem"  # found without looking at the row's values
+PLACE = (NAME, FILE_ID, ROW, IS_HEADER, FILE_PROBLEM, SHAPE_PROBLEM)
+
+
+@dataclass(frozen=True)
+class _Value:
+    """One field on its way from the file to its column. Each step is a column of its own, computed once."""
+
+    field: Field
+    target: str
+    number: int
+
+    @property
+    def raw(self) -> str:
+        return f"stow_r{self.number}"
+
+    @property
+    def absent(self) -> str:
+        return f"stow_a{self.number}" if self.field.absent else "false"
+
+    @property
+    def typed(self) -> str:
+        return f"stow_v{self.number}"
+
+    @property
+    def own_type(self) -> str:
+        return self.field.declared or self.target
+
+    def decoded(self) -> tuple[str, str]:
+        field = self.field
+        return encodings.decode(self.raw, field.held, field.encoding or "plain", field.scale)
+
+    def converted(self) -> str:
+        return values.convert(
+            values.convert(f"stow_d{self.number}", self.decoded()[1], self.own_type),
+            self.own_type,
+            self.target,
+        )
+
+    def trimmed(self) -> str | None:
+        if self.field.encoding:
+            return encodings.is_trimmed(self.raw, self.field.held, self.field.encoding)
+        return values.is_trimmed(self.raw) if (self.field.held, self.own_type) == ("string", "timestamp") else None
+
+    def misfit(self, table: LandingTable, when: str = "true") -> Problem:
+        field = self.field
+        fault = f" is not {values.expectation(self.own_type)}"
+        if field.encoding:
+            fault = f" is not {values.expectation(self.own_type).partition(' (w')[0]} encoded as {field.encoding}"
+        return Problem(
+            f"{when} AND {values.misfit(self.raw, field.held, self.typed, self.own_type)}",
+            f"concat({shown(self.raw, bool(table.sensitive))}, {sql.literal(fault)})",
+            f"Correct the file, or change {table.setting('columns')}.{field.name}",
+            field.name,
+        )
+
+
+def to_records(rows: Rows, events: Events, schema: Schema, table: LandingTable, load_number: int) -> DataFrame:
+    """Change records, each with its place in its file and its first problem, if any."""
+    own: dict[str, _Value] = {}
+    for field in visible(events.fields, table):
+        name = spelling(schema, field.name) or field.name
+        own[name] = _Value(field, schema.columns[name], len(own))
+    old_keys = {
+        key: _Value(replace(own[key].field, sql=field.sql, held=field.held), own[key].target, len(own) + index)
+        for index, field in enumerate(events.old_values)
+        if (key := spelling(schema, field.name) or "") in schema.keys
+    }
+    time = _Value(
+        events.changed_at or Field("", "CAST(NULL AS string)"), "timestamp", len(own) + len(events.old_values)
+    )
+    time = replace(time, field=replace(time.field, declared="timestamp"))
+    frame = _typed(rows, events, [*own.values(), *old_keys.values(), time])
+
+    has_values = f"{OP} IN ('L', 'I', 'U')"  # of a delete, only the key is read
+    order, order_problems = _row_order(own, schema, table)
+    problems = [
+        *_operation_problems(own, schema, table),
+        *(
+            value.misfit(table, "true" if name in schema.keys else has_values)
+            for name, value in own.items()
+            if value.converted() != f"stow_d{value.number}" or value.field.encoding
+        ),
+        *(value.misfit(table) for value in old_keys.values()),
+        *([replace(time.misfit(table), remedy="Correct the file")] if events.changed_at else []),
+        *order_problems,
+    ]
+    trims = (f"IF({trimmed}, 1, 0)" for value in own.values() if (trimmed := value.trimmed()))
+
+    def column(name: str, kind: str) -> str:
+        if name not in own:
+            return f"CAST(NULL AS {kind})"
+        return own[name].typed if name in schema.keys else f"IF({has_values}, {own[name].typed}, NULL)"
+
+    records = frame.selectExpr(
+        *PLACE,
+        f"coalesce({SHAPE_PROBLEM}, {first_problem(problems)}) AS {PROBLEM}",
+        OP,
+        f"{_position(events, order, load_number)} AS {POSITION}",
+        f"{time.typed} AS {CHANGED_AT}",
+        f"coalesce({time.typed}, timestamp_micros({FILE_TIME})) AS {WRITTEN_AT}",
+        f"{_absent(own, schema, table)} AS {ABSENT}",
+        FILE,
+        f"IF({has_values}, {sql.total(trims)}, 0) AS {TRIMMED}",
+        *(f"{column(name, kind)} AS {sql.name(name)}" for name, kind in schema.columns.items()),
+        *(f"{value.typed} AS stow_old_{schema.keys.index(key)}" for key, value in old_keys.items()),
+    )
+    if old_keys:
+        return _add_before_images(records, schema, [schema.keys.index(key) for key in old_keys])
+    return _drop_idle_before_images(records, schema) if events.before_images else records
+
+
+def _typed(rows: Rows, events: Events, wanted: list[_Value]) -> DataFrame:
+    problems = [*rows.problems, *events.problems]
+    raw = events.frame.selectExpr(
+        *(NAME, FILE_ID, ROW, IS_HEADER, FILE, FILE_ORDER, FILE_TIME),
+        f"{first_problem(p for p in problems if p.of_file)} AS {FILE_PROBLEM}",
+        f"{first_problem(p for p in problems if not p.of_file)} AS {SHAPE_PROBLEM}",
+        f"{events.op} AS {OP}",
+        f"CAST({events.sequence or 'NULL'} AS string) AS stow_sequence",
+        *(f"{value.field.sql} AS {value.raw}" for value in wanted),
+        *(f"{value.field.absent} AS {value.absent}" for value in wanted if value.field.absent),
+    )
+    decoded = raw.selectExpr("*", *(f"{value.decoded()[0]} AS stow_d{value.number}" for value in wanted))
+    return decoded.selectExpr("*", *(f"{value.converted()} AS {value.typed}" for value in wanted))
+
+
+def _operation_problems(own: dict[str, _Value], schema: Schema, table: LandingTable) -> list[Problem]:
+    if not schema.keys:
+        fault = f"concat(IF({OP} = 'D', 'a delete', 'an update'), ' cannot find its row in a table with no keys')"
+        return [Problem(f"{OP} IN ('U', 'D', 'B')", fault, f"Set {table.setting('keys')}", of_file=True)]
+    keys = [own[key] for key in schema.keys if key in own]
+    no_key = sql.all_of(f"{key.raw} IS NULL" for key in keys)
+    empty = sql.all_of(f"{value.raw} IS NULL" for value in own.values())
+    remedy = "Make the source log its keys: a primary key, replica identity or supplemental logging"
+    problems = [
+        Problem(f"{OP} = 'D' AND {no_key}", "'the delete has no key'", remedy),
+        Problem(f"{OP} IN ('L', 'I', 'U') AND {empty}", "'the row is empty'", "Remove it"),
+    ]
+    for key in keys:
+        if trimmed := key.trimmed():
+            remedy = f"Set {table.setting('columns')}.{key.field.name} to string"
+            fault = "'the key has digits past the microsecond, so two keys could become one'"
+            problems.append(Problem(trimmed, fault, remedy, key.field.name))
+    return problems
+
+
+def _row_order(own: dict[str, _Value], schema: Schema, table: LandingTable) -> tuple[str, list[Problem]]:
+    declared = {name.lower() for name in table.settings.columns}
+    keys, problems = [], []
+    for name in table.settings.order_by:
+        if not (value := own.get(spelling(schema, name) or "")):
+            raise LakestowError(f"{table.setting('order_by')} names {name}, which a file does not have.")
+        keys.append(
+            sortable(value.typed, value.target, declared=name.lower() in declared or bool(value.field.declared))
+        )
+        fault = f"concat({shown(value.raw, bool(table.sensitive))}, ' is neither a number nor a time, so it cannot order rows')"
+        problems.append(
+            Problem(f"{keys[-1]} IS NULL", fault, f"Correct it, or set {table.setting('columns')}.{name}", name)
+        )
+    return ", ".join(keys) or "''", problems
+
+
+def _position(events: Events, order: str, load_number: int) -> str:
+    # A before image shares its update's place, which is how the two are paired where there is no sequence.
+    row = f"lpad({ROW} + IF({OP} = 'B', 1, 0), 12, '0')"
+    sequence = "stow_sequence, ' '" if events.sequence else order
+    change = f"concat('{CHANGE_STAGE}', {sequence}, {FILE_ORDER}, {row})"
+    # A load file's rows share a position: they hold each key once, and numbering them would cost a shuffle.
+    return f"IF({OP} = 'L', concat('{load_prefix(load_number)}', {FILE_ORDER}), {change})"
+
+
+def _absent(own: dict[str, _Value], schema: Schema, table: LandingTable) -> str:
+    marks = []
+    for name, value in own.items():
+        unsent = f"{OP} = 'U' AND {value.raw} IS NULL" if table.settings.partial_updates else "false"
+        if name not in schema.keys and (value.field.absent or table.settings.partial_updates):
+            marks.append(f"IF({value.absent} OR {unsent}, {sql.literal(name.lower())}, NULL)")
+    return f"nullif(array_compact(array({', '.join(marks)})), array())" if marks else "CAST(NULL AS array<string>)"
+
+
+def _add_before_images(records: DataFrame, schema: Schema, numbers: list[int]) -> DataFrame:
+    """Gives an update whose old key stands beside its new one a before image of its own."""
+    olds = {schema.keys[number]: f"stow_old_{number}" for number in numbers}
+    sent = sql.any_of(f"{old} IS NOT NULL" for old in olds.values())
+    moved = sql.any_of(f"NOT {old} <=> {sql.name(key)}" for key, old in olds.items())
+    images = f"IF({OP} = 'U' AND {PROBLEM} IS NULL AND {sent} AND {moved}, array(true, false), array(false))"
+    before = (
+        {OP: "'B'", TRIMMED: "0", ABSENT: "NULL"}
+        | dict.fromkeys(schema.columns.keys() - set(schema.keys), "NULL")
+        | olds
+    )
+    return records.selectExpr("*", f"explode({images}) AS stow_is_before").selectExpr(
+        *(
+            f"IF(stow_is_before, {before[name]}, {sql.name(name)}) AS {sql.name(name)}"
+            if name in before
+            else sql.name(name)
+            for name in records.columns
+            if name not in olds.values()
+        )
+    )
+
+
+def _drop_idle_before_images(records: DataFrame, schema: Schema) -> DataFrame:
+    """A before image matters only where the key changes, and most updates keep theirs."""
+    mine = f"struct({', '.join([f'{sequence_of()} AS stow_sequence', *map(sql.name, schema.keys)])})"
+    following = f"lead(IF({OP} = 'U', {mine}, NULL)) OVER (PARTITION BY {NAME} ORDER BY {ROW})"
+    good = f"{PROBLEM} IS NULL AND {FILE_PROBLEM} IS NULL"
+    marked = records.selectExpr("*", f"{OP} = 'B' AND {good} AND {following} <=> {mine} AS stow_idle")
+    return marked.where("NOT stow_idle <=> true").drop("stow_idle")

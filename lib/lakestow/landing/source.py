@@ -1,0 +1,72 @@
+"""What discovery finds: source tables and their landing files."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+
+from lakestow.config.models import TableSettings
+from lakestow.files import FileInfo, files_at
+
+_NOT_DATA = re.compile(r"(^|/)(_|~\$)|(\.tmp|\.crc|\.part|\.swp|\._COPYING_|_\$folder\$|~|/Thumbs\.db)$", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class LandingFile:
+    name: str  # from the landing zone's root
+    info: FileInfo
+    is_load: bool
+    order: str  # sorts a table's files as the producer wrote them
+    twin: FileInfo | None = None  # the producer's metadata for this file
+
+
+@dataclass
+class SourceTable:
+    schema: str
+    name: str
+    files: list[LandingFile] = field(default_factory=list)
+    repeats: list[str] = field(default_factory=list)  # files that only repeat what others hold
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.schema}.{self.name}" if self.schema else self.name
+
+
+@dataclass(frozen=True)
+class LandingTable:
+    """A source table, with the name and the settings that the project gives it."""
+
+    name: str
+    source: SourceTable
+    settings: TableSettings
+    sensitive: frozenset[str] = frozenset()  # in lower case
+
+    def setting(self, key: str) -> str:
+        return f"tables.{self.name}.{key}"
+
+
+def data_files(folder: str) -> Iterator[tuple[str, FileInfo]]:
+    """The files below a folder, without markers and files that are still being copied."""
+    return ((name, info) for name, info in files_at(folder).walk(folder) if not _NOT_DATA.search(name))
+
+
+def name_order(name: str) -> str:
+    """Sorts names as people read them, with 9 before 10. Holds no space, so it can be part of a position."""
+    numbered = re.sub(r"0*([0-9]+)", lambda match: f"0{chr(48 + min(len(match[1]), 70))}{match[1]}", name)
+    return re.sub(r"[\x00-!]", lambda match: f"!{ord(match[0]):02x}", numbered)
+
+
+def stamp_order(name: str) -> str:
+    """Sorts files by the time in their names. Their folders only break ties: some spellings sort wrongly."""
+    folder, _, base = name.rpartition("/")
+    return name_order(base) + f",{zlib.crc32(folder.encode()):08x}"
+
+
+def name_time(name: str) -> float | None:
+    """The UTC time in a name such as 20250121-083015000.csv."""
+    try:
+        stamp = datetime.strptime(name.rpartition("/")[2][:15], "%Y%m%d-%H%M%S")
+    except ValueError:
+        return None
+    return stamp.replace(tzinfo=timezone.utc).timestamp()

@@ -1,0 +1,59 @@
+"""Spelling names and values in Spark SQL, so that users' text stays text.
+
+Expressions are built as SQL text: a wide table then costs one call to the JVM, not thousands.
+"""
+
+import re
+from collections.abc import Iterable
+
+from lakestow.errors import LakestowError
+
+
+def name(identifier: str) -> str:
+    if "${" in identifier:
+        raise LakestowError(f"The name {identifier!r} holds '${{', which Spark would expand. Rename it.")
+    return "`" + identifier.replace("`", "``") + "`"
+
+
+def literal(value: str | int | None) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, int):
+        return str(value)
+    # Spark expands ${...} before it parses, inside quotes too.
+    return "'" + re.sub(r"[\x00-\x1f$'\\]", lambda match: f"\\u{ord(match[0]):04x}", value) + "'"
+
+
+def names(identifiers: Iterable[str]) -> str:
+    return ", ".join(map(name, identifiers))
+
+
+def all_of(conditions: Iterable[str]) -> str:
+    return _balanced(list(conditions), "AND") or "true"
+
+
+def any_of(conditions: Iterable[str]) -> str:
+    return _balanced(list(conditions), "OR") or "false"
+
+
+def total(terms: Iterable[str]) -> str:
+    return _balanced(list(terms), "+") or "0"
+
+
+def first_of(cases: Iterable[tuple[str, str]], otherwise: str = "NULL") -> str:
+    """The result of the first case whose condition holds."""
+    branches = " ".join(f"WHEN {condition} THEN {result}" for condition, result in cases)
+    return f"CASE {branches} ELSE {otherwise} END" if branches else otherwise
+
+
+def comparable(value: str, type_name: str) -> str:
+    """The value in a form that Spark can compare and group by, which a map is not."""
+    return f"to_json({value})" if "map<" in type_name else value
+
+
+def _balanced(terms: list[str], operator: str) -> str:
+    # A chain of a thousand terms would overflow the stack of Spark's analyzer.
+    if len(terms) <= 1:
+        return "".join(f"({term})" for term in terms)
+    middle = len(terms) // 2
+    return f"({_balanced(terms[:middle], operator)} {operator} {_balanced(terms[middle:], operator)})"

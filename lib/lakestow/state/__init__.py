@@ -1,0 +1,1 @@
+"""What lakestow remembers between runs: ledgers, leases and run records."""

@@ -1,0 +1,69 @@
+"""Results of runs: what the commands print, and what `status` remembers."""
+
+import secrets
+from contextlib import suppress
+from datetime import datetime, timezone
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from lakestow.state.documents import DamagedError, Document, read_document
+
+
+def now() -> datetime:
+    return datetime.now(timezone.utc)
+
+
+def new_run_id() -> str:
+    return f"{now():%Y%m%dT%H%M%S}-{secrets.token_hex(2)}"
+
+
+class TableResult(BaseModel):
+    name: str
+    state: Literal["Queued", "Loading", "Completed", "Error"] = "Completed"
+    files: int = 0
+    loaded: int = 0
+    upserted: int = 0
+    deleted: int = 0
+    trimmed_times: int = 0  # values whose digits past the microsecond were dropped
+    seconds: float = 0
+    error: str | None = None
+    notes: list[str] = Field(default_factory=list)
+
+    def count_puts(self, rows: int, load_rows: int, trimmed: int) -> None:
+        """Counts rows that were put from the log, where load rows and changes are mixed."""
+        self.loaded += min(load_rows, rows)
+        self.upserted += rows - min(load_rows, rows)
+        self.trimmed_times += trimmed
+
+
+class RunResult(Document):
+    run: str
+    project: str
+    started: datetime
+    seconds: float = 0
+    tables: list[TableResult] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+    log: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return all(table.state == "Completed" for table in self.tables)
+
+
+class LastResult(Document):
+    """A table's part in the last run that had work for it."""
+
+    run: str
+    at: datetime
+    result: TableResult
+
+
+def record_table(state_path: str, run: str, result: TableResult) -> None:
+    LastResult(run=run, at=now(), result=result).save(f"{state_path}/status/{result.name}.json")
+
+
+def last_result(state_path: str, table: str) -> LastResult | None:
+    with suppress(DamagedError):
+        return read_document(LastResult, f"{state_path}/status/{table}.json")
+    return None

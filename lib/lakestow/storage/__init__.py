@@ -1,0 +1,1 @@
+"""Stored tables and the change log."""

@@ -1,0 +1,178 @@
+"""Delta tables, reached by path and through SQL alone."""
+
+from __future__ import annotations
+
+import json
+import re
+import uuid
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from lakestow import sql
+from lakestow.changes.latest import row_values
+from lakestow.changes.record import OP, POSITION, STORED_COLUMNS, Schema, sequence_of
+from lakestow.config import types
+from lakestow.files import files_at, read_bytes
+from lakestow.storage.table import Written
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+_APPLICATION = "lakestow"
+_INDEXED_COLUMNS = 32  # Delta keeps statistics for this many, unless it is told which
+_NEEDS_MAPPING = re.compile(r"[ ,;{}()=\n\t]")
+
+
+def _commits(path: str) -> list[str]:
+    folder = f"{path}/_delta_log"
+    return [f"{folder}/{name}" for name in files_at(path).children(folder) if re.fullmatch(r"\d+\.json", name)]
+
+
+def is_delta_table(path: str) -> bool:
+    return bool(_commits(path))
+
+
+@dataclass(frozen=True)
+class DeltaTable:
+    spark: SparkSession
+    path: str
+    deletion_vectors: bool = False
+
+    @property
+    def _name(self) -> str:
+        return f"delta.{sql.name(self.path)}"
+
+    def exists(self) -> bool:
+        return is_delta_table(self.path)
+
+    def last_batch(self) -> int:
+        # SQL has no way to ask for a transaction version, so it is read from the commits.
+        for commit in reversed(_commits(self.path)):
+            for line in (read_bytes(commit) or b"").splitlines():
+                if line.startswith(b'{"txn"') and (txn := json.loads(line)["txn"])["appId"] == _APPLICATION:
+                    return int(txn["version"])
+        return 0
+
+    def read(self, schema: Schema | None = None) -> DataFrame:
+        rows = self.spark.read.format("delta").load(self.path)
+        return _reshaped(rows, _union(_columns(rows), schema.columns)) if schema else rows
+
+    def append(self, rows: DataFrame, schema: Schema, batch: int) -> None:
+        if not self.exists():
+            self._write(rows, "append", batch, self._properties(rows, schema))
+            return
+        stored = self.read()
+        held = _columns(stored)
+        wanted = _union(held, _columns(rows))
+        if _needs_rewrite(held, wanted):
+            self.overwrite(_reshaped(stored, wanted).unionByName(_reshaped(rows, wanted)), schema, batch)
+        else:
+            self._write(_reshaped(rows, wanted), "append", batch, {"mergeSchema": "true"})
+
+    def overwrite(self, rows: DataFrame, schema: Schema, batch: int | None) -> None:
+        properties = self._properties(rows, schema)
+        if self.exists():
+            self._update_properties(properties)
+        self._write(rows, "overwrite", batch, {"overwriteSchema": "true", **properties})
+
+    def put_and_remove(self, outcomes: DataFrame, schema: Schema, key_range: tuple[int, int] | None) -> Written:
+        self._fit(schema)
+        same_key = [f"t.{key} <=> s.{key}" for key in map(sql.name, schema.keys)]
+        if key_range:  # MERGE skips files only on conditions that name the target alone
+            key = sql.name(schema.keys[0])
+            same_key[0] = f"t.{key} = s.{key} AND t.{key} BETWEEN {key_range[0]} AND {key_range[1]}"
+        not_older = f"{sequence_of(f's.{POSITION}')} >= {sequence_of(f't.{POSITION}')}"
+        differs = f"s.{POSITION} != t.{POSITION} OR {row_values(schema, 's.')} != {row_values(schema, 't.')}"
+        columns = [sql.name(name) for name in schema.columns | STORED_COLUMNS]
+        view = f"stow_{uuid.uuid4().hex}"
+        outcomes.createTempView(view)
+        try:
+            counts = self.spark.sql(f"""
+                MERGE INTO {self._name} t USING {view} s ON {sql.all_of(same_key)}
+                WHEN MATCHED AND {not_older} AND s.{OP} = 'D' THEN DELETE
+                WHEN MATCHED AND {not_older} AND ({differs})
+                    THEN UPDATE SET {", ".join(f"t.{column} = s.{column}" for column in columns)}
+                WHEN NOT MATCHED AND s.{OP} != 'D'
+                    THEN INSERT ({", ".join(columns)}) VALUES ({", ".join(f"s.{column}" for column in columns)})
+            """).collect()[0]
+        finally:
+            self.spark.catalog.dropTempView(view)
+        return Written(counts.num_updated_rows + counts.num_inserted_rows, counts.num_deleted_rows)
+
+    def remove_below(self, position: str) -> int:
+        statement = f"DELETE FROM {self._name} WHERE {POSITION} < {sql.literal(position)}"
+        return int(self.spark.sql(statement).collect()[0].num_affected_rows)
+
+    def register(self, database: str, name: str) -> None:
+        self.spark.sql(f"CREATE DATABASE IF NOT EXISTS {sql.name(database)}")
+        table = f"{sql.name(database)}.{sql.name(name)}"
+        self.spark.sql(f"CREATE TABLE IF NOT EXISTS {table} USING delta LOCATION {sql.literal(self.path)}")
+
+    def _fit(self, schema: Schema) -> None:
+        """Gives the table the schema's columns and types."""
+        stored = self.read()
+        held = _columns(stored)
+        wanted = _union(held, schema.columns)
+        if _needs_rewrite(held, wanted):
+            self.overwrite(_reshaped(stored, wanted), schema, None)
+        elif added := [f"{sql.name(name)} {wanted[name]}" for name in wanted if name not in held]:
+            self.spark.sql(f"ALTER TABLE {self._name} ADD COLUMNS ({', '.join(added)})")
+
+    def _write(self, rows: DataFrame, mode: str, batch: int | None, options: dict[str, str]) -> None:
+        once = {"txnAppId": _APPLICATION, "txnVersion": str(batch)} if batch else {}
+        rows.write.format("delta").mode(mode).options(**options, **once).save(self.path)
+
+    def _properties(self, rows: DataFrame, schema: Schema) -> dict[str, str]:
+        columns = _columns(rows)
+        properties = {"delta.enableDeletionVectors": str(self.deletion_vectors).lower()}
+        if any(_NEEDS_MAPPING.search(name + kind * ("struct<" in kind)) for name, kind in columns.items()):
+            properties["delta.columnMapping.mode"] = "name"
+        if len(columns) > _INDEXED_COLUMNS:
+            wanted = dict.fromkeys([*schema.keys, POSITION, *columns])
+            indexable = [n for n in wanted if n in columns and not re.match(r"b(ool|in)|\w+<", columns[n])]
+            properties["delta.dataSkippingStatsColumns"] = sql.names(indexable[:_INDEXED_COLUMNS])
+        return properties
+
+    def _update_properties(self, wanted: dict[str, str]) -> None:
+        """An overwrite keeps the old table's properties, so those that the new rows need are set first."""
+        held = dict(map(tuple, self.spark.sql(f"SHOW TBLPROPERTIES {self._name}").collect()))
+        statistics = "delta.dataSkippingStatsColumns"
+        if held.get(statistics, wanted.get(statistics)) != wanted.get(statistics):
+            self.spark.sql(f"ALTER TABLE {self._name} UNSET TBLPROPERTIES ('{statistics}')")
+        for key, value in wanted.items():
+            if key != statistics and held.get(key) != value:
+                self.spark.sql(f"ALTER TABLE {self._name} SET TBLPROPERTIES ('{key}' = '{value}')")
+
+
+def _columns(rows: DataFrame) -> dict[str, str]:
+    return {field.name: _spelled(field.dataType.jsonValue()) for field in rows.schema}
+
+
+def _spelled(kind: object) -> str:
+    """A type as SQL spells it. Spark's own short form leaves the names of a struct's fields unquoted."""
+    if not isinstance(kind, dict):
+        return {"byte": "tinyint", "short": "smallint", "integer": "int", "long": "bigint"}.get(str(kind), str(kind))
+    if kind["type"] == "array":
+        return f"array<{_spelled(kind['elementType'])}>"
+    if kind["type"] == "map":
+        return f"map<{_spelled(kind['keyType'])},{_spelled(kind['valueType'])}>"
+    return f"struct<{','.join(sql.name(field['name']) + ':' + _spelled(field['type']) for field in kind['fields'])}>"
+
+
+def _union(held: dict[str, str], new: dict[str, str]) -> dict[str, str]:
+    return held | {name: types.widen(held.get(name, kind), kind) or kind for name, kind in new.items()}
+
+
+def _needs_rewrite(held: dict[str, str], wanted: dict[str, str]) -> bool:
+    """Types are widened by a rewrite: Delta's own type widening shuts out most other readers."""
+    first_odd_name = any(map(_NEEDS_MAPPING.search, wanted)) and not any(map(_NEEDS_MAPPING.search, held))
+    return first_odd_name or any(wanted[name] != kind for name, kind in held.items())
+
+
+def _reshaped(rows: DataFrame, columns: dict[str, str]) -> DataFrame:
+    held = _columns(rows)
+    if list(held.items()) == list(columns.items()):
+        return rows
+    return rows.selectExpr(
+        *(f"CAST({sql.name(n) if n in held else 'NULL'} AS {kind}) AS {sql.name(n)}" for n, kind in columns.items())
+    )

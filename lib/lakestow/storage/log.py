@@ -1,0 +1,42 @@
+"""The change log: one append-only Delta table for each source table."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from lakestow import sql
+from lakestow.changes.record import BATCH, RECORD_COLUMNS, Schema
+from lakestow.config.models import STATE_FOLDER
+from lakestow.files import files_at
+from lakestow.storage.delta import DeltaTable
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+
+class ChangeLog:
+    """A table that starts again from its landing files gets a new generation of its log."""
+
+    def __init__(self, spark: SparkSession, storage_path: str, table: str, generation: int) -> None:
+        self._folder = f"{storage_path}/{STATE_FOLDER}/changes/{table}"
+        self._generation = str(generation)
+        self._table = DeltaTable(spark, f"{self._folder}/{generation}")
+
+    def exists(self) -> bool:
+        return self._table.exists()
+
+    def last_batch(self) -> int:
+        return self._table.last_batch()
+
+    def append(self, changes: DataFrame, schema: Schema, batch: int) -> None:
+        columns = [*RECORD_COLUMNS, *map(sql.name, schema.columns)]
+        self._table.append(changes.selectExpr(f"{batch}L AS {BATCH}", *columns), schema, batch)
+
+    def read(self, schema: Schema) -> DataFrame:
+        return self._table.read(schema)
+
+    def drop_other_generations(self) -> None:
+        files = files_at(self._folder)
+        for generation in files.children(self._folder):
+            if generation != self._generation:
+                files.delete(f"{self._folder}/{generation}")

@@ -1,0 +1,106 @@
+"""Random streams, cut into files that arrive shuffled and repeated over several runs, against the model."""
+
+import random
+from collections import Counter
+
+from model import random_stream, replay
+from zones import HEADERS, csv_line
+
+COLUMNS = [("stream", "INT4"), ("part", "STRING"), ("text", "STRING"), ("number", "INT8")]
+KEYS = ("stream", "part")
+STREAMS, FILES, RUNS = 60, 9, 4
+
+
+class Source:
+    """Many streams in one table. Each stream's events are cut into the same files, at places of its own."""
+
+    def __init__(self, seed, **kinds):
+        self.rng, self.partial = random.Random(seed), kinds.get("partial", False)
+        self.streams = [random_stream(seed * 1000 + number, 100 * number, **kinds) for number in range(STREAMS)]
+        self.cuts = [sorted(self.rng.choices(range(len(events) + 1), k=FILES - 1)) for _, events in self.streams]
+        self.arrivals = [*range(FILES), "load 0", "load 1"]
+        self.rng.shuffle(self.arrivals)
+        self.arrived = []
+
+    def arrive(self, run):
+        self.arrived += (new := self.arrivals[run::RUNS])
+        return new
+
+    def events_in(self, stream, file):
+        bounds = [0, *self.cuts[stream], None]
+        return self.streams[stream][1][bounds[file] : bounds[file + 1]]
+
+    def file(self, number):
+        return [event for stream in range(STREAMS) for event in self.events_in(stream, number)]
+
+    def load(self, name):
+        rows = [key + values for load, _ in self.streams for key, values in load.items()]
+        return rows[int(name[-1]) :: 2]
+
+    def expected(self):
+        loads = {row[:2]: row[2:] for name in self.arrived if isinstance(name, str) for row in self.load(name)}
+        files = sorted(number for number in self.arrived if isinstance(number, int))
+        return replay(loads, [event for number in files for event in self.file(number)], self.partial)
+
+
+def replicate_rows(events):
+    for event in events:
+        if event.old_key:
+            yield (f"{event.sequence:035d}", "B", *event.old_key, None, None)
+        yield (f"{event.sequence:035d}", event.op, *event.key, *event.values)
+
+
+def land_replicate(zone, table, source, run):
+    for name in source.arrive(run):
+        if isinstance(name, str):
+            zone.land_described(f"S.{table}/LOAD0000000{name[-1]}.csv", COLUMNS, source.load(name), KEYS)
+            continue
+        rows = list(replicate_rows(source.file(name)))
+        zone.land_described(f"S.{table}__ct/20270102-0{name}0000000.csv.gz", HEADERS + COLUMNS, rows, KEYS)
+    # A resumed task delivers the start of a file again, under a later name.
+    if numbers := [number for number in source.arrived if isinstance(number, int)]:
+        again = list(replicate_rows(source.file(source.rng.choice(numbers))))
+        zone.land_described(
+            f"S.{table}__ct/20270103-0{run}0000000.csv", HEADERS + COLUMNS, again[: len(again) * 2 // 3], KEYS
+        )
+
+
+def test_replicate_streams_match_the_model(zone):
+    sources = {
+        "whole": Source(1),
+        "moved": Source(2, key_updates=True),
+        "partial": Source(3, key_updates=True, partial=True),
+    }
+    zone.configure("replicate", tables={"partial": {"partial_updates": True}})
+    for run in range(RUNS):
+        for table, source in sources.items():
+            land_replicate(zone, table, source, run)
+        zone.store()
+        # With events still missing, a row that moves may meet another under one key, which no source can show.
+        for table in sources if run == RUNS - 1 else ("whole", "moved"):
+            assert zone.rows(table) == sources[table].expected(), (table, run)
+
+
+def test_dms_streams_match_the_model(zone):
+    source, inserts = Source(4, key_updates=True), Counter()
+    names = [name for name, _ in COLUMNS]
+    shared = {"column_names": names, "columns": {"stream": "int", "number": "bigint"}}
+    keyed = shared | {"keys": list(KEYS), "column_names": [*names, "BI_stream", "BI_part"]}
+    zone.configure("dms", tables={"keyed": keyed, "keyless": shared})
+    for run in range(RUNS):
+        for name in source.arrive(run):
+            if isinstance(name, str):
+                file, rows = f"LOAD0000000{name[-1]}.csv", source.load(name)
+                keyed_rows, new_rows = rows, rows
+            else:
+                # These date folders sort against time.
+                file, events = f"{20 - name}-01-2027/20270102-0{name}0000000.csv", source.file(name)
+                keyed_rows = [(e.op, *e.key, *e.values, *(e.old_key or (None, None))) for e in events]
+                rows = [(*event.key, *event.values) for event in events if event.op == "I"] * 2
+                new_rows = [("I", *row) for row in rows]
+            inserts.update(rows)
+            zone.land(f"S/KEYED/{file}", "".join(csv_line(row) + "\n" for row in keyed_rows))
+            zone.land(f"S/KEYLESS/{file}", "".join(csv_line(row) + "\r\n" for row in new_rows))
+        zone.store()
+        assert zone.rows("keyed") == source.expected(), run
+        assert zone.rows("keyless") == inserts, run

@@ -1,0 +1,107 @@
+"""Landing zones for tests. Apart from the samples, all input is synthetic."""
+
+import gzip
+import json
+import os
+from collections import Counter
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+import yaml
+from deltalake import DeltaTable, QueryBuilder
+
+from lakestow.config.loader import load_project
+from lakestow.jobs.plan import StoreOptions
+from lakestow.jobs.store import store
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT.parent / "shared" / "samples"
+needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the sample landing files are not here")
+
+HEADERS = [("header__change_seq", "STRING"), ("header__change_oper", "STRING")]
+
+
+def csv_line(values):
+    """As Replicate writes it: text in quotes, and nothing for NULL."""
+    return ",".join(
+        "" if value is None else '"' + value.replace('"', '""') + '"' if isinstance(value, str) else str(value)
+        for value in values
+    )
+
+
+class Zone:
+    def __init__(self, folder, spark):
+        self.folder, self.spark = Path(folder), spark
+        self.landing, self.storage = self.folder / "landing", self.folder / "storage"
+        self.config = self.folder / "lakestow.yaml"
+        self.landing.mkdir(parents=True, exist_ok=True)
+
+    def configure(self, producer, landing=None, **settings):
+        landing = {"path": "landing", "producer": producer, **(landing or {})}
+        document = {"project": "test", "landing": landing, "storage": {"path": "storage"}, **settings}
+        self.config.write_text(yaml.safe_dump(document))
+        return self
+
+    @property
+    def project(self):
+        return load_project(self.config)
+
+    def land(self, name, content, at=None):
+        path = self.landing / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data = content if isinstance(content, bytes) else content.encode()
+        path.write_bytes(gzip.compress(data) if name.endswith(".gz") and isinstance(content, str) else data)
+        if at is not None:
+            os.utime(path, (at, at))
+        return path
+
+    def grow(self, name, text):
+        with (self.landing / name).open("ab") as stream:
+            stream.write(text.encode())
+
+    def land_described(self, name, columns, rows, keys=(), count=None, at=None):
+        """A Replicate file with its .dfm. A column is a name and a type, and for NUMERIC a precision and scale."""
+        described = [
+            dict(zip(("name", "type", "precision", "scale"), column, strict=False))
+            | {"ordinal": number, "primaryKeyPos": list(keys).index(column[0]) + 1 if column[0] in keys else 0}
+            for number, column in enumerate(columns, start=1)
+        ]
+        info = {"recordCount": len(rows) if count is None else count}
+        self.land(name, "".join((row if isinstance(row, str) else csv_line(row)) + "\n" for row in rows), at)
+        folder, _, base = name.rpartition("/")
+        self.land(
+            f"{folder}/{base.partition('.')[0]}.dfm", json.dumps({"fileInfo": info, "dataInfo": {"columns": described}})
+        )
+
+    def run(self, **options):
+        return {table.name: table for table in store(self.project, StoreOptions(**options), self.spark).tables}
+
+    def store(self, **options):
+        """A run in which no table may fail."""
+        results = self.run(**options)
+        assert {name: result.error for name, result in results.items() if result.error} == {}
+        return results
+
+    def records(self, table):
+        """The table's rows, read by delta-rs and not by Spark."""
+        reader = QueryBuilder().register("t", DeltaTable(self.storage / table)).execute("SELECT * FROM t")
+        return pa.table(reader.read_all()).to_pylist()
+
+    def rows(self, table):
+        """How often each row is there, without lakestow's own columns."""
+        return Counter(
+            tuple(v for name, v in row.items() if not name.startswith("stow_")) for row in self.records(table)
+        )
+
+    def written_bytes(self):
+        """All that lakestow wrote, with Parquet decoded."""
+        import pyarrow.parquet
+
+        files = [path for path in self.storage.rglob("*") if path.is_file()]
+        decoded = [str(pyarrow.parquet.read_table(path).to_pylist()) for path in files if path.suffix == ".parquet"]
+        return b"".join(path.read_bytes() for path in files) + "".join(decoded).encode()
+
+
+def bag(*rows):
+    return Counter(rows)
