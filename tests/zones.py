@@ -7,13 +7,20 @@ from collections import Counter
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 import yaml
 from deltalake import DeltaTable, QueryBuilder
 
+from lakestow.changes.record import Schema
 from lakestow.config.loader import load_project
-from lakestow.jobs.plan import StoreOptions
+from lakestow.jobs.failures import explain
+from lakestow.jobs.plan import StoreOptions, plan_table
 from lakestow.jobs.store import store
+from lakestow.landing.batch import read_batch
+from lakestow.landing.columns import Columns
+from lakestow.landing.discovery import discover
+from lakestow.state.ledger import Ledger, read_ledger
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT.parent / "shared" / "samples"
@@ -83,6 +90,24 @@ class Zone:
         assert {name: result.error for name, result in results.items() if result.error} == {}
         return results
 
+    def table(self, name):
+        return discover(self.project, {}).tables[name]
+
+    def plan(self, name, **options):
+        ledger = read_ledger(self.project.state_path, name) or Ledger()
+        return plan_table(self.table(name), ledger.state, StoreOptions(**options))
+
+    def parse(self, name):
+        """The values that a table's files hold, in their order, or the error's message. Nothing is written."""
+        table = self.table(name)
+        try:
+            plan = self.plan(name)
+            batch = read_batch(self.spark, table, plan.loads + plan.changes, Columns(Schema({}, []), []), 0)
+            frame = batch.changes(batch.records).toArrow().sort_by("stow_position")
+        except Exception as error:
+            return explain(error, table)
+        return [tuple(row[name] for name in batch.columns.schema.columns) for row in frame.to_pylist()]
+
     def records(self, table):
         """The table's rows, read by delta-rs and not by Spark."""
         reader = QueryBuilder().register("t", DeltaTable(self.storage / table)).execute("SELECT * FROM t")
@@ -96,8 +121,6 @@ class Zone:
 
     def written_bytes(self):
         """All that lakestow wrote, with Parquet decoded."""
-        import pyarrow.parquet
-
         files = [path for path in self.storage.rglob("*") if path.is_file()]
         decoded = [str(pyarrow.parquet.read_table(path).to_pylist()) for path in files if path.suffix == ".parquet"]
         return b"".join(path.read_bytes() for path in files) + "".join(decoded).encode()
@@ -105,3 +128,9 @@ class Zone:
 
 def bag(*rows):
     return Counter(rows)
+
+
+def parquet(columns):
+    sink = pa.BufferOutputStream()
+    pyarrow.parquet.write_table(pa.table(columns), sink)
+    return sink.getvalue().to_pybytes()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -63,17 +64,17 @@ def outcomes(changes: DataFrame, schema: Schema, horizon: Horizon, repeats: bool
     return latest(changes, schema)
 
 
-def batch_outcomes(log: DataFrame, schema: Schema, before: Horizon, applied: int, new: Summary) -> DataFrame:
+def batch_outcomes(
+    unapplied: DataFrame, new: Summary, log: Callable[[], DataFrame], schema: Schema, before: Horizon, applied: int
+) -> DataFrame:
     """The outcomes of the batches after `applied`. Only late or partial ones look further back in the log."""
     after = before.past(new)
-    changes = in_force(log, after)
-    is_new = f"{BATCH} > {applied}"
+    touched = in_force(unapplied, after)
     if not before.is_late(new) and not new.partial:
-        alone = Horizon(moves=new.moves)
-        return outcomes(changes.where(is_new), schema, alone, repeats=new.several_files)
+        return outcomes(touched, schema, Horizon(moves=new.moves), repeats=new.several_files)
+    changes = in_force(log(), after)
     if not schema.keys:
-        return distinct_changes(changes, schema, prefer=f"{BATCH}, {POSITION}").where(is_new)
-    touched = changes.where(is_new)
+        return distinct_changes(changes, schema, prefer=f"{BATCH}, {POSITION}").where(f"{BATCH} > {applied}")
     if after.moves:
         touched = touched.unionByName(movers(changes))
     return outcomes(with_keys_of(changes, touched, schema), schema, after)

@@ -45,6 +45,9 @@ def local_settings() -> dict[str, str]:
     return {
         "spark.sql.shuffle.partitions": str(cores),
         "spark.databricks.delta.snapshotPartitions": "1",
+        # Each batch runs the same few hundred generated classes; by default they are compiled again every time.
+        "spark.sql.codegen.cache.maxEntries": "4000",
+        "spark.sql.artifact.isolation.enabled": "false",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
@@ -55,7 +58,8 @@ def local_settings() -> dict[str, str]:
 
 # For little work, compiling costs more than it saves, in the JVM and in Spark.
 SMALL_WORK = {
-    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC",
+    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseParallelGC",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.adaptive.enabled": "false",
 }

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from lakestow.changes.output import live_rows
-from lakestow.changes.record import BATCH
 from lakestow.changes.resolve import batch_outcomes, since_reload
 from lakestow.changes.summary import summarize
 from lakestow.jobs.plan import TablePlan
@@ -18,10 +17,11 @@ def update_table(work: Work, plan: TablePlan) -> None:
     if loads:
         apply_log(work)
         add_load(work, loads)
+    caught_up = work.journal.state.applied == work.journal.state.logged
     if changes:
         log_changes(work, changes)
     if changes or plan.applies:
-        apply_log(work)
+        apply_log(work, one_batch=caught_up)
 
 
 def add_load(work: Work, pieces: list[Piece]) -> None:
@@ -47,15 +47,16 @@ def log_changes(work: Work, pieces: list[Piece]) -> None:
         work.journal.commit("log", state, lambda number: work.log_of(state).append(changes, state.schema, number))
 
 
-def apply_log(work: Work) -> None:
+def apply_log(work: Work, one_batch: bool = False) -> None:
     journal, table, result = work.journal, work.table, work.result
     state, schema = journal.state, journal.state.schema
     if state.logged <= state.applied:
         return
-    log = work.log_of(state).read(schema)
-    new = summarize(since_reload(log.where(f"{BATCH} > {state.applied}"), state.horizon), schema)
+    log = work.log_of(state)
+    unapplied = log.since(state.applied, schema, only=state.logged if one_batch else None)
+    new = summarize(since_reload(unapplied, state.horizon), schema)
     after = replace(state, applied=state.logged, horizon=state.horizon.past(new))
-    changes = batch_outcomes(log, schema, state.horizon, state.applied, new)
+    changes = batch_outcomes(unapplied, new, lambda: log.read(schema), schema, state.horizon, state.applied)
     if state.stored and after.horizon.truncated_at > state.horizon.truncated_at:
         journal.check_lease()
         result.deleted += table.remove_below(after.horizon.truncated_at)

@@ -66,7 +66,9 @@ def read_batch(
 
 def _check_sequenced(piece: Piece, sequenced: bool, so_far: bool | None) -> bool:
     if so_far not in (None, sequenced):
-        fault = f"the file has {'a' if sequenced else 'no'} change sequence, unlike the table's other change files, so they cannot be put in order"
+        fault = (
+            f"the file has {'a' if sequenced else 'no'} change sequence, unlike the others, so their order is unknown"
+        )
         raise BadInputError(
             piece.file.name, fault, "Reload the table from the source, and run store --reload-from TIME"
         )

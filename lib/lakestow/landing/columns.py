@@ -103,7 +103,10 @@ def _keys(
         for pieces, fields in shapes:
             names = {field.name.lower() for field in fields}
             if fields and key.lower() not in names:
-                remedy = f"Correct {table.setting('keys')}{_hint(key, names)} If the file's first row is a title or data, not its header, remove the title or set column_names"
+                remedy = (
+                    f"Correct {table.setting('keys')}{_hint(key, names)} "
+                    "If the file's first row is a title or data, not its header, remove the title or set column_names"
+                )
                 raise BadInputError(pieces[0].file.name, f"the file has no key column {key}", remedy)
     return list(dict.fromkeys(spelling(schema, key) or key for key in keys))
 

@@ -188,7 +188,7 @@ def _row_order(own: dict[str, _Value], schema: Schema, table: LandingTable) -> t
         keys.append(
             sortable(value.typed, value.target, declared=name.lower() in declared or bool(value.field.declared))
         )
-        fault = f"concat({shown(value.raw, bool(table.sensitive))}, ' is neither a number nor a time, so it cannot order rows')"
+        fault = f"concat({shown(value.raw, bool(table.sensitive))}, ' is no number or time to order rows by')"
         problems.append(
             Problem(f"{keys[-1]} IS NULL", fault, f"Correct it, or set {table.setting('columns')}.{name}", name)
         )

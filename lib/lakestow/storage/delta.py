@@ -7,6 +7,7 @@ import re
 import uuid
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from lakestow import sql
 from lakestow.changes.latest import row_values
@@ -52,6 +53,26 @@ class DeltaTable:
                 if line.startswith(b'{"txn"') and (txn := json.loads(line)["txn"])["appId"] == _APPLICATION:
                     return int(txn["version"])
         return 0
+
+    def appended(self, batch: int, schema: Schema) -> DataFrame | None:
+        """The rows of the last commit, if that was this batch's plain append.
+
+        Its files are read as Parquet, which spares Delta the work of rebuilding the table's state.
+        """
+        actions = [json.loads(line) for line in (read_bytes(_commits(self.path)[-1]) or b"").splitlines()]
+        added = [f"{self.path}/{unquote(action['add']['path'])}" for action in actions if "add" in action]
+        ours = any(action.get("txn", {}).get("version") == batch for action in actions)
+        if (
+            not added
+            or not ours
+            or any("remove" in action for action in actions)
+            or any(map(_NEEDS_MAPPING.search, schema.columns))
+        ):
+            return None
+        if any("struct<" in kind for kind in schema.columns.values()):
+            return None
+        columns = ", ".join(f"{sql.name(name)} {kind}" for name, kind in schema.columns.items())
+        return self.spark.read.schema(columns).option("__globPaths__", "false").parquet(*added)
 
     def read(self, schema: Schema | None = None) -> DataFrame:
         rows = self.spark.read.format("delta").load(self.path)

@@ -35,6 +35,12 @@ class ChangeLog:
     def read(self, schema: Schema) -> DataFrame:
         return self._table.read(schema)
 
+    def since(self, applied: int, schema: Schema, only: int | None = None) -> DataFrame:
+        """The batches after `applied`. Naming the `only` one makes that quicker."""
+        whole = Schema({BATCH: "bigint"} | RECORD_COLUMNS | schema.columns, schema.keys)
+        rows = self._table.appended(only, whole) if only else None
+        return self.read(schema).where(f"{BATCH} > {applied}") if rows is None else rows
+
     def drop_other_generations(self) -> None:
         files = files_at(self._folder)
         for generation in files.children(self._folder):

@@ -82,7 +82,7 @@ def split_fields(shape: Shape) -> tuple[list[Field], list[Problem]]:
     return fields, [
         Problem(
             f"{width} < 0",
-            "concat('field ', size(stow_tokens) + 1, ' has a quote that is not closed, or text after its closing quote')",
+            "concat('field ', size(stow_tokens) + 1, ' has a quote that is not closed, or text after one')",
             "Correct the file, or landing.text.quote and escape",
         ),
         Problem(

@@ -1,0 +1,88 @@
+"""Ways to keep a Delta table current. Each is given the same Parquet files."""
+
+import os
+from contextlib import contextmanager
+
+import yaml
+
+from lakestow.config.loader import load_project
+from lakestow.jobs.store import store
+from workload import COLUMNS
+
+STOCK = {"spark.sql.shuffle.partitions": "200", "spark.databricks.delta.snapshotPartitions": "50"}
+TUNED = {"spark.sql.shuffle.partitions": str(os.cpu_count()), "spark.databricks.delta.snapshotPartitions": "1"}
+
+
+@contextmanager
+def settings(spark, values):
+    before = {key: spark.conf.get(key) for key in values}
+    for key, value in values.items():
+        spark.conf.set(key, value)
+    try:
+        yield
+    finally:
+        for key, value in before.items():
+            spark.conf.set(key, value)
+
+
+class Merge:
+    """The recipe of Delta's documentation: keep each key's last change, then MERGE."""
+
+    def __init__(self, spark, folder, tuned):
+        self.spark, self.path, self.tuned = spark, str(folder), tuned
+
+    def load(self, files):
+        writer = self.spark.read.parquet(*map(str, files)).write.format("delta")
+        with settings(self.spark, TUNED if self.tuned else STOCK):
+            writer.option("delta.enableDeletionVectors", str(self.tuned).lower()).save(self.path)
+
+    def apply(self, file, number):
+        with settings(self.spark, TUNED if self.tuned else STOCK):
+            self.spark.read.parquet(str(file)).createOrReplaceTempView("changes")
+            others = [name for name in COLUMNS if name != "id"]
+            self.spark.sql(f"""
+                MERGE INTO delta.`{self.path}` t
+                USING (SELECT id, latest.* FROM (
+                    SELECT id, max(struct(AR_H_CHANGE_SEQ, Op, {", ".join(others)})) AS latest FROM changes GROUP BY id
+                )) s ON s.id = t.id
+                WHEN MATCHED AND s.Op = 'D' THEN DELETE
+                WHEN MATCHED THEN UPDATE SET {", ".join(f"{name} = s.{name}" for name in others)}
+                WHEN NOT MATCHED AND s.Op != 'D' THEN INSERT ({", ".join(COLUMNS)})
+                    VALUES ({", ".join(f"s.{name}" for name in COLUMNS)})
+            """).collect()
+
+    def read(self):
+        return self.spark.read.format("delta").load(self.path)
+
+
+class Lakestow:
+    """The whole job: project file, discovery, checks, ledger, change log and table."""
+
+    def __init__(self, spark, folder, producer="dms", **table):
+        self.spark, self.folder = spark, folder
+        self.landing = folder / ("landing/SHOP/ORDERS" if producer == "dms" else "landing/orders")
+        self.landing.mkdir(parents=True)
+        project = {
+            "project": "bench",
+            "landing": {"path": "landing", "producer": producer},
+            "storage": {"path": "storage"},
+            "tables": {"orders": {"keys": ["id"], **table}},
+        }
+        (folder / "lakestow.yaml").write_text(yaml.safe_dump(project))
+
+    def load(self, files):
+        for number, file in enumerate(files, start=1):
+            os.link(file, self.landing / f"LOAD{number:08X}{''.join(file.suffixes)}")
+        self._store()
+
+    def apply(self, file, number):
+        os.link(file, self.landing / f"20270102-{number:09d}.parquet")
+        self._store()
+
+    def read(self):
+        return self.spark.read.format("delta").load(str(self.folder / "storage/orders"))
+
+    def _store(self):
+        result = store(load_project(self.folder / "lakestow.yaml"), spark=self.spark)
+        if not result.ok:
+            raise SystemExit(result.tables[0].error)

@@ -1,0 +1,28 @@
+"""Times lakestow beside its peers, in one warm Spark session with a 2 GB driver."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import apply
+from lakestow.config.models import Project
+from lakestow.jobs.query import session
+
+BENCHMARKS = {"apply": apply.run}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=BENCHMARKS, action="append", help="run this benchmark (default: all)")
+    parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("--batches", type=int, default=6)
+    arguments = parser.parse_args()
+    settings = {"project": "bench", "landing": {"path": "/", "producer": "files"}, "storage": {"path": "/"}}
+    with session(Project.model_validate(settings)) as spark:
+        for name in arguments.only or BENCHMARKS:
+            with tempfile.TemporaryDirectory() as folder:
+                BENCHMARKS[name](spark, Path(folder), arguments.rows, arguments.batches)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""The commands, as users run them."""
+
+import json
+import os
+import subprocess
+import sys
+from decimal import Decimal
+from pathlib import Path
+
+import pyspark
+import pytest
+
+from lakestow.cli.main import main
+from lakestow.jobs.versions import delta_package
+from zones import ROOT, Zone, bag
+
+BIN = Path(sys.executable).parent
+
+
+def command(*arguments, cwd, **environment):
+    return subprocess.run(arguments, cwd=cwd, env=os.environ | environment, capture_output=True, text=True, timeout=600)
+
+
+def test_demo_status_and_sql(tmp_path, spark, capsys):
+    main(["demo", str(tmp_path / "demo")])
+    assert Zone(tmp_path / "demo", spark).rows("orders") == bag(
+        (1, "kettle", Decimal("19.90"), "two\nlines"),
+        (2, "teapot, blue", Decimal("18.00"), ""),
+        (4, "tray", Decimal("12.25"), "fragile"),
+    )
+    capsys.readouterr()
+
+    def answer(*arguments):
+        main([*arguments, "--json", "-c", str(tmp_path / "demo/lakestow.yaml")])
+        return json.loads(capsys.readouterr().out)
+
+    assert [(t["name"], t["state"], t["stored_files"]) for t in answer("status")["tables"]] == [
+        ("orders", "Completed", 3)
+    ]
+    assert answer(
+        "sql", "SELECT amount, stow_changed_at at, X'00ff' b, array(DATE'0001-01-01') d FROM Orders WHERE id = 1"
+    ) == [{"amount": "19.90", "at": "2027-01-02T08:10:02.000000Z", "b": "00ff", "d": ["0001-01-01"]}]
+    for statement, message in [("SELECT * FROM order", "The tables are: orders"), ("DELETE FROM orders", "only reads")]:
+        with pytest.raises(SystemExit, match="1"):
+            answer("sql", statement)
+        assert message in capsys.readouterr().err
+
+
+def test_store_in_a_process_of_its_own_prints_only_its_result(dry_zone):
+    dry_zone.configure("files", defaults={"columns": {"id": "int"}})
+    dry_zone.land("good/1.csv", "id\n1\n")
+    dry_zone.land("bad/1.csv", "id\n[red]x\n")
+    done = command(BIN / "lakestow", "store", "--json", cwd=dry_zone.folder)
+    assert done.returncode == 1
+    assert [(t["name"], t["state"]) for t in json.loads(done.stdout)["tables"]] == [
+        ("bad", "Error"),
+        ("good", "Completed"),
+    ]
+    assert 'bad: bad/1.csv, row 2, column id: "[red]x" is not an int.' in done.stderr
+    assert [line for line in done.stderr.splitlines() if not line.startswith(("good: ", "bad: ", "Log: "))] == []
+    assert dry_zone.rows("good") == bag((1,))
+
+
+def test_spark_submit(dry_zone):
+    dry_zone.configure("files").land("t/1.csv", "id\n1\n")
+    ivy = f"spark.jars.ivySettings={ROOT}/lib/lakestow/jobs/ivysettings.xml"
+    options = ["--packages", delta_package(pyspark.__version__), "--conf", ivy]
+    path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
+    done = command(
+        BIN / "spark-submit",
+        *options,
+        ROOT / "jobs/store.py",
+        cwd=dry_zone.folder,
+        PATH=path,
+        SPARK_LOCAL_IP="127.0.0.1",
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert dry_zone.rows("t") == bag(("1",))
+
+
+def test_a_missing_java_gets_one_line_and_an_idle_run_needs_none(dry_zone):
+    dry_zone.configure("files")
+    assert command(BIN / "lakestow", "store", cwd=dry_zone.folder, JAVA_HOME="/missing").returncode == 0
+    dry_zone.land("t/1.csv", "id\n1\n")
+    done = command(BIN / "lakestow", "store", cwd=dry_zone.folder, JAVA_HOME="/missing")
+    assert (done.returncode, "Install Java 17" in done.stderr.splitlines()[-1]) == (1, True)
+
+
+@pytest.mark.parametrize("arguments", [["store", "-c", "missing.yaml"], ["store", "--tables", "none"], ["nonsense"]])
+def test_wrong_usage_exits_with_2(dry_zone, monkeypatch, arguments):
+    monkeypatch.chdir(dry_zone.configure("files").folder)
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
