@@ -57,7 +57,7 @@ def test_dms_layout(dry_zone):
 
 def test_files_sort_as_people_read_them():
     names = ["a 2.csv", "a.csv", "a2.csv", "a10.csv", "b.csv"]
-    assert sorted(names[::-1], key=name_order) == names
+    assert sorted(set(names), key=name_order) == names
 
 
 def test_exclude_wins_over_include(dry_zone):

@@ -3,10 +3,16 @@
 Expressions are built as SQL text: a wide table then costs one call to the JVM, not thousands.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from lakestow.errors import LakestowError
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 
 def name(identifier: str) -> str:
@@ -57,3 +63,18 @@ def _balanced(terms: list[str], operator: str) -> str:
         return "".join(f"({term})" for term in terms)
     middle = len(terms) // 2
     return f"({_balanced(terms[:middle], operator)} {operator} {_balanced(terms[middle:], operator)})"
+
+
+def column_types(rows: DataFrame) -> dict[str, str]:
+    return {field.name: _spelled(field.dataType.jsonValue()) for field in rows.schema}
+
+
+def _spelled(kind: object) -> str:
+    """A type as SQL spells it. Spark's own short form leaves the names of a struct's fields unquoted."""
+    if not isinstance(kind, dict):
+        return {"byte": "tinyint", "short": "smallint", "integer": "int", "long": "bigint"}.get(str(kind), str(kind))
+    if kind["type"] == "array":
+        return f"array<{_spelled(kind['elementType'])}>"
+    if kind["type"] == "map":
+        return f"map<{_spelled(kind['keyType'])},{_spelled(kind['valueType'])}>"
+    return f"struct<{','.join(name(field['name']) + ':' + _spelled(field['type']) for field in kind['fields'])}>"

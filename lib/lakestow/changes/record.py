@@ -30,6 +30,7 @@ STORED_COLUMNS = {POSITION: "string", CHANGED_AT: "timestamp"}
 # Operations: L load row, I insert, U update, D delete, B before image of an update, T truncate.
 LOAD_STAGE = "0"
 CHANGE_STAGE = "1"
+OPENS_SNAPSHOT = "*"  # ends the position of the row with which the source began a snapshot in its stream
 
 
 def sequence_of(position: str = POSITION) -> str:

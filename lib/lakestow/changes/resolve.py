@@ -26,6 +26,15 @@ class Horizon:
     cut: float | None = None  # the last reload holds every change written before this time
     partial: bool = False
     moves: bool = False
+    lowest_load: str | None = None
+    snapshot: tuple[str, float] | None = None
+
+    def recut(self, summary: Summary) -> Horizon | None:
+        """A stream that takes a second snapshot has reloaded its table. Gives the horizon that follows from that."""
+        after = self.past(summary)
+        if not after.snapshot or after.snapshot[0] == after.lowest_load or after.snapshot[1] == self.cut:
+            return None
+        return replace(after, cut=after.snapshot[1], truncated_at="")
 
     def past(self, summary: Summary) -> Horizon:
         return replace(
@@ -34,6 +43,8 @@ class Horizon:
             truncated_at=max(self.truncated_at, summary.truncated_at or ""),
             partial=self.partial or summary.partial,
             moves=self.moves or summary.moves,
+            lowest_load=min(filter(None, (self.lowest_load, summary.lowest_load)), default=None),
+            snapshot=max(filter(None, (self.snapshot, summary.snapshot)), key=lambda s: (s[0], -s[1]), default=None),
         )
 
     def is_late(self, summary: Summary) -> bool:

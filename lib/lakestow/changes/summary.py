@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from lakestow import sql
-from lakestow.changes.record import ABSENT, FILE, OP, POSITION, TRIMMED, Schema, sequence_of
+from lakestow.changes.record import ABSENT, FILE, OP, OPENS_SNAPSHOT, POSITION, TRIMMED, WRITTEN_AT, Schema, sequence_of
 from lakestow.config.types import INTEGER_DIGITS
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ IS_MOVE = f"({OP} = 'B' OR ({OP} = 'I' AND {ABSENT} IS NOT NULL))"
 @dataclass(frozen=True)
 class Summary:
     rows: int
+    bytes: int  # about how much memory they take
     load_rows: int
     lowest: str | None
     highest: str | None
@@ -27,14 +28,24 @@ class Summary:
     partial: bool
     moves: bool
     trimmed: int
+    lowest_load: str | None
+    snapshot: tuple[str, float] | None  # the sequence and time of the last one that the stream began
+    load_files: list[str]
     key_range: tuple[int, int] | None  # of the first key, where that is a whole number and never NULL
 
 
 def summarize(changes: DataFrame, schema: Schema) -> Summary:
     numbered = bool(schema.keys) and schema.columns[schema.keys[0]] in INTEGER_DIGITS
     key = sql.name(schema.keys[0]) if numbered else "CAST(NULL AS int)"
+    sizes = (
+        f"coalesce(octet_length(CAST({sql.name(name)} AS string)), 0L)"
+        for name, kind in schema.columns.items()
+        if kind in ("string", "binary") or "<" in kind
+    )
+    opens = f"{OP} = 'L' AND endswith({POSITION}, '{OPENS_SNAPSHOT}')"
     row = changes.selectExpr(
         "count(*) AS rows",
+        f"coalesce(sum({sql.total(sizes)}), 0) + count(*) * {200 + 16 * len(schema.columns)} AS bytes",
         f"count_if({OP} = 'L') AS load_rows",
         f"min({sequence_of()}) AS lowest",
         f"max({sequence_of()}) AS highest",
@@ -42,7 +53,11 @@ def summarize(changes: DataFrame, schema: Schema) -> Summary:
         f"coalesce(min({FILE}) < max({FILE}), false) AS several_files",
         f"count({ABSENT}) > 0 AS partial",
         f"count_if({IS_MOVE}) > 0 AS moves",
+        f"min(IF({OP} = 'L', {sequence_of()}, NULL)) AS lowest_load",
+        f"max(IF({opens}, struct({sequence_of()}, -unix_micros({WRITTEN_AT})), NULL)) AS snapshot",
+        f"collect_set(IF({OP} = 'L', {FILE}, NULL)) AS load_files",
         f"coalesce(sum({TRIMMED}), 0) AS trimmed",
         f"IF(count({key}) = count(*) AND count(*) > 0, array(min({key}), max({key})), NULL) AS key_range",
     ).collect()[0]
-    return Summary(**{**row.asDict(), "key_range": row.key_range and tuple(row.key_range)})
+    snapshot = row.snapshot and (row.snapshot[0], -row.snapshot[1] / 1e6)
+    return Summary(**{**row.asDict(), "key_range": row.key_range and tuple(row.key_range), "snapshot": snapshot})

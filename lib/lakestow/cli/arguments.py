@@ -42,6 +42,9 @@ def parser() -> argparse.ArgumentParser:
         help="a new folder (default: lakestow-demo)",
     )
 
+    init = commands.add_parser("init", help="look at a landing zone and print a project file for it")
+    init.add_argument("landing", type=Path, metavar="LANDING", help="the folder that holds the tables' folders")
+
     store = command("store", "store new landing files in their tables")
     how = store.add_mutually_exclusive_group()
     how.add_argument("--only", choices=("load", "changes"), help="store only full loads, or only changes")

@@ -4,14 +4,17 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from lakestow.cli import render
 from lakestow.cli.arguments import parser
 from lakestow.cli.demo import demo
+from lakestow.cli.project_file import project_file
 from lakestow.config.loader import load_project
 from lakestow.errors import LakestowError, SettingsError
 from lakestow.jobs import store as store_job
 from lakestow.jobs.plan import StoreOptions
+from lakestow.jobs.propose import propose
 from lakestow.jobs.query import Answer, query
 from lakestow.monitor.status import status
 
@@ -52,6 +55,15 @@ def _store(arguments: Namespace) -> bool:
     return result.ok
 
 
+def _init(arguments: Namespace) -> bool:
+    folder = arguments.landing.resolve()
+    inside = folder.is_relative_to(Path.cwd()) and folder != Path.cwd()
+    landing = folder.relative_to(Path.cwd()) if inside else folder
+    name = folder.parent.name if folder.name == "landing" else folder.name
+    print(project_file(propose(str(folder)), str(landing), name or "lake"), end="")
+    return True
+
+
 def _status(arguments: Namespace) -> bool:
     current = status(load_project(arguments.config), arguments.tables)
     if arguments.json:
@@ -76,6 +88,7 @@ def _sql(arguments: Namespace) -> bool:
 
 
 _COMMANDS: dict[str, Callable[[Namespace], bool]] = {
+    "init": _init,
     "store": _store,
     "status": _status,
     "sql": _sql,

@@ -12,6 +12,7 @@ from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElaps
 from rich.table import Table
 from rich.text import Text
 
+from lakestow.config.models import QUARANTINE_SUFFIX
 from lakestow.jobs import table_job
 from lakestow.jobs.query import Answer
 from lakestow.monitor.status import Status
@@ -69,6 +70,7 @@ def show_run(result: RunResult) -> None:
         numbers=range(2, 7),
     )
     for table in result.tables:
+        _show_quarantined(table.name, table.quarantined_in_all, table.quarantined)
         if table.trimmed_times:
             say(
                 f"{table.name}: {table.trimmed_times:,} times had digits past the microsecond, which were dropped.",
@@ -102,10 +104,21 @@ def show_status(status: Status) -> None:
     ]
     _show_table(["Table", "State", "Stored files", "Waiting files", "Last run (UTC)"], rows, numbers=range(2, 4))
     for table in status.tables:
+        _show_quarantined(table.name, table.quarantined)
         if table.error:
             say(f"{table.name}: {table.error}", "red", stderr=False)
     for note in status.notes:
         say(note, "yellow")
+
+
+def _show_quarantined(table: str, in_all: int, now: int | None = None) -> None:
+    if in_all:
+        this_run = "" if now is None else f", {now:,} of them by this run"
+        say(
+            f"{table}: {in_all:,} bad row{'s' * (in_all != 1)} set aside in {table}{QUARANTINE_SUFFIX}{this_run}.",
+            "yellow",
+            stderr=False,
+        )
 
 
 def show_answer(answer: Answer) -> None:

@@ -10,7 +10,7 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from lakestow.config.models import Project, Section
+from lakestow.config.models import FILL_IN, Project, Section
 from lakestow.errors import SettingsError
 
 Place = tuple[str | int, ...]
@@ -32,7 +32,7 @@ def load_project(path: str | Path) -> Project:
     context = {"resolve": lambda text: os.path.normpath(folder / Path(text).expanduser())}
     try:
         project = Project.model_validate(document.value(root, ()) if root else {}, context=context)
-        _check_folders(project, document)
+        _check_whole(project, document)
     except ValidationError as invalid:
         for detail in invalid.errors():
             document.complain(tuple(part for part in detail["loc"] if part != "[key]"), _explain(detail))
@@ -59,6 +59,8 @@ class _Document:
             return [self.value(item, (*place, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
+        if node.value == FILL_IN:
+            self.complain(place, f"replace {FILL_IN}; the comment beside it says with what")
         return re.sub(r"\$\{(\w+)\}", lambda match: self._variable(match[1], place), node.value)
 
     def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
@@ -111,12 +113,17 @@ def _explain(detail: ErrorDetails) -> str:
     return detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
 
 
-def _check_folders(project: Project, document: _Document) -> None:
+def _check_whole(project: Project, document: _Document) -> None:
     landings = {project.landing.path, *(table.landing.path for table in project.tables.values())} - {""}
     for setting, path in (("storage", project.storage.path), ("state", project.state.path)):
         for landing in landings if path else ():
             one, other = PurePosixPath(landing), PurePosixPath(str(path))
             if one.is_relative_to(other) or other.is_relative_to(one):
                 document.complain((setting, "path"), f"overlaps the landing zone {landing}; keep them apart")
+    for name in ("", *project.tables):
+        settings = project.settings_of(name)
+        if settings.snapshots and (settings.landing.producer != "files" or settings.op_column):
+            place = ("tables", name) if name else ("defaults",)
+            document.complain((*place, "snapshots"), "is for the files producer, without op_column")
     if project.defaults.source_table:
         document.complain(("defaults", "source_table"), "belongs to one table")

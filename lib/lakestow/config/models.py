@@ -10,6 +10,8 @@ from lakestow.config import types, units
 
 STATE_FOLDER = "_lakestow"
 RESERVED_PREFIX = "stow_"
+QUARANTINE_SUFFIX = "_quarantine"
+FILL_IN = "FILL_IN"  # what `init` prints where only the user knows the value
 
 
 def _path(text: str, info: ValidationInfo) -> str:
@@ -57,7 +59,8 @@ Encoding = Literal[
     "epoch_days", "epoch_seconds", "epoch_millis", "epoch_micros", "epoch_nanos",
     "time_millis", "time_micros", "time_nanos", "base64", "hex", "unsigned", "variable_decimal", "plain",
 ]  # fmt: skip
-FormatName = Literal["text", "parquet"]
+FormatName = Literal["text", "json", "parquet", "orc", "avro", "sequencefile", "rcfile"]
+ProducerName = Literal["replicate", "dms", "debezium", "files"]
 
 
 class Section(BaseModel):
@@ -92,7 +95,7 @@ class TextSettings(Section):
 
 class TableLanding(Section):
     path: Folder = ""
-    producer: Literal["replicate", "dms", "files"] = "files"
+    producer: ProducerName = "files"
     format: FormatName | None = None
     text: TextSettings = TextSettings()
     growing_files: bool | None = None
@@ -102,11 +105,13 @@ class TableLanding(Section):
     sequence_column: Text | None = None
     before_prefix: Text = "BI_"
     inserts_only: bool = False
+    unavailable_value: Text = "__debezium_unavailable_value"
+    rcfile_cells: Literal["text", "binary"] | None = None
 
 
 class Landing(TableLanding):
     path: Folder
-    producer: Literal["replicate", "dms", "files"]
+    producer: ProducerName
 
 
 class Storage(Section):
@@ -128,7 +133,13 @@ class TableSettings(Section):
     encodings: dict[Text, Encoding] = Field(default_factory=dict)
     order_by: Names = Field(default_factory=list)
     op_column: Text | None = None
+    snapshots: bool = False
     partial_updates: bool = False
+    rename: dict[Text, Text] = Field(default_factory=dict)
+    drop: Names = Field(default_factory=list)
+    computed: dict[Text, Text] = Field(default_factory=dict)
+    where: Text | None = None
+    on_bad_rows: Literal["fail", "quarantine"] = "fail"
     load_settle: Duration = 900
     reload_overlap: Duration = 60
     max_removed: Annotated[float, BeforeValidator(units.share)] = 0.5

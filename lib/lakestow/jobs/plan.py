@@ -8,10 +8,13 @@ from lakestow.config import types
 from lakestow.errors import LakestowError
 from lakestow.jobs.pending import Pending, find_pending, is_settled, record_of, whole_piece
 from lakestow.jobs.reloads import Reload, find_reload, reload_since
-from lakestow.landing.columns import spelling
+from lakestow.jobs.snapshot_plan import Snapshot, due_snapshots
+from lakestow.landing.columns import names_of, spelling
 from lakestow.landing.formats.rows import Piece
 from lakestow.landing.source import LandingTable
 from lakestow.state.ledger import FileRecord, TableState
+
+RELOAD_ARRIVING = "A reload is arriving. It is stored once load_settle passes with no more of it, or by store --reload."
 
 
 @dataclass(frozen=True)
@@ -28,19 +31,27 @@ class TablePlan:
     state: TableState  # what the work starts from
     loads: list[Piece] = field(default_factory=list)
     changes: list[Piece] = field(default_factory=list)
+    snapshots: list[Snapshot] = field(default_factory=list)
+    follows_ddl: bool = False  # there are truncates or renames to apply
     replaces: bool = False  # whether the result takes the stored table's place in one step
     applies: bool = True
     touched: dict[str, FileRecord] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property
+    def pieces(self) -> list[Piece]:
+        return self.loads + self.changes + [piece for snapshot in self.snapshots for piece in snapshot.pieces]
+
+    @property
     def needs_spark(self) -> bool:
         unapplied = self.applies and self.state.logged > self.state.applied
-        return bool(self.loads or self.changes or self.replaces or unapplied)
+        return bool(self.loads or self.changes or self.snapshots or self.follows_ddl or self.replaces or unapplied)
 
 
 def plan_table(table: LandingTable, state: TableState, options: StoreOptions) -> TablePlan:
     state = state if state.files else replace(state, recipe=recipe_of(table), source=table.source.full_name)
+    if table.settings.snapshots:
+        return _plan_snapshots(table, state, options)
     pending = find_pending(table, state.files)
     reload = find_reload(table, state, pending)
     if not table.source.files and state.files:
@@ -49,10 +60,7 @@ def plan_table(table: LandingTable, state: TableState, options: StoreOptions) ->
         )
     reason = _why_start_again(table, state, pending)
     if reload and not options.reload and not is_settled(reload.last_modified, table):
-        note = (
-            "A reload is arriving, and is stored once load_settle passes with no new load file, or by store --reload."
-        )
-        return TablePlan(state, applies=False, notes=[*pending.notes, note])
+        return TablePlan(state, applies=False, notes=[*pending.notes, RELOAD_ARRIVING])
     if options.reload_from is not None:
         return _start_again(table, state, reload_since(table, options.reload_from), None)
     if reason or (options.reload and not reload):
@@ -60,6 +68,7 @@ def plan_table(table: LandingTable, state: TableState, options: StoreOptions) ->
             raise LakestowError(f"The table must start again from its landing files: {reason}. Run without --only.")
         return _start_again(table, state, reload, None if options.reload else reason)
 
+    state = replace(state, recipe=recipe_of(table))
     loads = [piece for piece in pending.pieces if piece.file.is_load]
     changes = [piece for piece in pending.pieces if not piece.file.is_load]
     if reload and options.only == "changes":
@@ -70,9 +79,40 @@ def plan_table(table: LandingTable, state: TableState, options: StoreOptions) ->
         state,
         loads=[] if options.only == "changes" else loads + _rejoined(table, state, pending),
         changes=[] if options.only == "load" else changes,
+        follows_ddl=options.only != "load"
+        and bool(state.files)
+        and (state.renames < len(table.renames) or bool(table.truncates.keys() - set(state.truncates))),
         applies=options.only != "load",
         touched=pending.touched,
         notes=pending.notes,
+    )
+
+
+def _plan_snapshots(table: LandingTable, state: TableState, options: StoreOptions) -> TablePlan:
+    reason = _why_start_again(table, state, Pending())
+    if reason or options.reload:
+        fresh = _fresh(table, state, {}, None)
+        due, pending = due_snapshots(table, fresh)
+        if not due or due[-1].order < state.snapshot:
+            raise LakestowError("The table must start again from its last snapshot, which is gone. Land a new one.")
+        passed = {p.file.name: replace(record_of(p), in_force=False) for each in due[:-1] for p in each.pieces}
+        return TablePlan(fresh, snapshots=due[-1:], replaces=True, touched=passed, notes=pending.notes)
+    due, pending = due_snapshots(table, state)
+    if options.only == ("load" if state.stored else "changes"):
+        due = []
+    return TablePlan(
+        state, snapshots=due[: 1 if options.only == "load" else None], touched=pending.touched, notes=pending.notes
+    )
+
+
+def _fresh(table: LandingTable, state: TableState, files: dict[str, FileRecord], cut: float | None) -> TableState:
+    return TableState(
+        table.source.full_name,
+        recipe_of(table),
+        files=files,
+        generation=state.generation + 1,
+        renames=len(table.renames),
+        horizon=Horizon(cut=cut),
     )
 
 
@@ -80,24 +120,39 @@ def recipe_of(table: LandingTable) -> dict[str, Any]:
     """The settings that decide what the stored rows hold. Rows stored under other ones are not exact."""
     settings = table.settings
     recipe = settings.model_dump(
-        include={"order_by", "op_column", "partial_updates", "encodings"}, exclude_defaults=True
+        include={"order_by", "op_column", "partial_updates", "snapshots", "rename", "drop", "computed", "where"},
+        exclude_defaults=True,
     )
     landing = {"producer", "timestamp_column", "sequence_column", "before_prefix", "header_prefix"}
     recipe |= settings.landing.model_dump(include=landing, exclude_defaults=True)
-    return recipe
+    return recipe | {"encodings": {name.lower(): kind for name, kind in settings.encodings.items()}}
 
 
 def _why_start_again(table: LandingTable, state: TableState, pending: Pending) -> str | None:
     if state.source.lower() != table.source.full_name.lower():
         return f"its source is now {table.source.full_name}, not {state.source}"
     recipe, schema, keys = recipe_of(table), state.schema, table.settings.keys
-    changed = [key for key in sorted(recipe | state.recipe) if recipe.get(key) != state.recipe.get(key)]
-    if schema.columns and keys is not None and {k.lower() for k in keys} != {k.lower() for k in schema.keys}:
+
+    def stored(name: str) -> str | None:
+        return next(filter(None, (spelling(schema, each) for each in reversed(names_of(name, table)))), None)
+
+    def differs(key: str) -> bool:
+        now, then = recipe.get(key), state.recipe.get(key)
+        if key in ("encodings", "rename", "drop"):  # what is said of a column that is still to come changes nothing
+            now, then = (each if isinstance(each, dict) else dict.fromkeys(each or [], "") for each in (now, then))
+            return any(
+                now.get(name) != then.get(name) and (name in then or spelling(schema, name) or stored(name))
+                for name in now | then
+            )
+        return now != then
+
+    changed = [key for key in sorted(recipe | state.recipe) if differs(key)]
+    if schema.columns and keys is not None and set(map(stored, keys)) != set(schema.keys):
         changed.append("keys")
-    if any(spelling(schema, name) for name in table.sensitive) or set(state.hidden) - table.sensitive:
+    if any(map(stored, table.sensitive)) or set(state.hidden) - table.sensitive:
         changed.append("sensitive_columns")
     for name, kind in table.settings.columns.items():
-        held = schema.columns.get(spelling(schema, name) or "", kind)
+        held = schema.columns.get(stored(name) or "", kind)
         if types.widen(held, kind) is None:
             changed.append(f"columns.{name}")
     return f"the setting {changed[0]} changed" if changed else pending.misread
@@ -152,14 +207,7 @@ def _start_again(table: LandingTable, state: TableState, reload: Reload | None, 
     replaced = {name: record for name, record in state.files.items() if record.is_load and not record.in_force}
     wanted = [file for file in present.values() if file.name not in replaced and not (reload and file.is_load)]
     pending = find_pending(replace(table, source=replace(table.source, files=wanted, repeats=[])), {})
-    horizon = Horizon(cut=state.horizon.cut)
-    fresh = TableState(
-        table.source.full_name,
-        recipe_of(table),
-        files=replaced,
-        horizon=horizon,
-        generation=state.generation + 1,
-    )
+    fresh = _fresh(table, state, replaced, state.horizon.cut)
     return TablePlan(
         fresh,
         loads=reload.pieces if reload else [piece for piece in pending.pieces if piece.file.is_load],

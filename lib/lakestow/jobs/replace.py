@@ -7,7 +7,6 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from lakestow.changes.latest import with_keys_of
-from lakestow.changes.output import live_rows
 from lakestow.changes.record import Schema
 from lakestow.changes.resolve import in_force, outcomes, since_reload
 from lakestow.changes.summary import summarize
@@ -16,6 +15,7 @@ from lakestow.jobs.plan import TablePlan
 from lakestow.jobs.work import Work, having
 from lakestow.landing.columns import Columns
 from lakestow.landing.formats.rows import Piece
+from lakestow.landing.loads import Load
 from lakestow.state.ledger import TableState
 
 if TYPE_CHECKING:
@@ -26,32 +26,52 @@ def replace_table(work: Work, plan: TablePlan, allow_removal: bool) -> None:
     loads, changes = work.routes(plan)
     horizon = replace(plan.state.horizon, load_number=work.journal.next_number())
     with work.loading(replace(plan.state, horizon=horizon), loads) as (state, load):
-        state = _log_for_replacement(work, state, changes)
-        schema = state.schema if state.schema.columns else work.journal.state.schema
-        parts, counts = [], (0, 0, 0)
-        if state.logged:
-            log = work.log_of(state).read(schema)
-            summary = summarize(since_reload(log, state.horizon), schema)
-            state = replace(state, applied=state.logged, horizon=state.horizon.past(summary))
-            parts.append(live_rows(outcomes(in_force(log, state.horizon), schema, state.horizon), schema))
-            counts = (parts[0].count(), summary.load_rows, summary.trimmed)
-        if load is not None:
-            parts.append(live_rows(work.not_in_log(load, state), schema))
-        if not parts and not work.table.exists():
-            work.journal.record(state)
-            return
-        rows = reduce(lambda one, other: one.unionByName(other), parts or [work.table.read().limit(0)])
-        removed = check_removal(work, rows, schema, allow_removal)
-        work.journal.commit(
-            "table", replace(state, schema=schema), lambda number: work.table.overwrite(rows, schema, number)
-        )
+        publish(work, _log_for_replacement(work, state, changes), load, allow_removal)
+
+
+def publish(work: Work, state: TableState, load: Load, allow_removal: bool) -> None:
+    """Makes the table what a load and the whole log give."""
+    schema = state.schema if state.schema.columns else work.journal.state.schema
+    outputs, counts = [], (0, 0, 0)
+    if state.logged:
+        log, horizon = work.log_of(state).read(schema), state.horizon
+        summary = summarize(since_reload(log, horizon), schema)
+        if recut := horizon.recut(summary):
+            horizon = recut
+            summary = summarize(since_reload(log, horizon), schema)
+        state = replace(state, applied=state.logged, horizon=horizon.past(summary))
+        outputs.append(work.output(outcomes(in_force(log, state.horizon), schema, state.horizon), schema))
+        counts = (outputs[0].live_rows().count(), summary.load_rows, summary.trimmed)
+    if load.rows is not None:
+        outputs.append(work.output(work.not_in_log(load.rows, state), schema))
+    if not outputs and not work.table.exists():
+        work.journal.record(state)
+        return
+
+    parts = [output.live_rows() for output in outputs] or [work.table.read().limit(0)]
+    rows = reduce(lambda one, other: one.unionByName(other), parts)
+    removed = _removed(work, rows, schema, allow_removal)
+    work.journal.commit(
+        "table", replace(state, schema=schema), lambda number: work.table.overwrite(rows, schema, number)
+    )
     work.log_of(state).drop_other_generations()
+    work.result.loaded += load.count
     work.result.deleted += removed
     work.result.count_puts(*counts)
 
 
-def check_removal(work: Work, rows: DataFrame, schema: Schema, allowed: bool) -> int:
-    """Counts the stored rows that the new ones lack. Too many are more likely a fault than the truth."""
+def guard_removal(work: Work, removed: int, stored: int, allowed: bool) -> None:
+    """Losing most of a table is more likely a fault in the landing zone than the truth."""
+    limit = work.source.settings.max_removed
+    if removed > limit * stored and not allowed:
+        raise HeldBackError(
+            f"Held back: this would remove {removed:,} of the table's {stored:,} rows, which is more than max_removed "
+            f"({limit:.0%}). Nothing was applied. If the landing files are whole, run again with --allow-removal."
+        )
+
+
+def _removed(work: Work, rows: DataFrame, schema: Schema, allowed: bool) -> int:
+    """Counts the stored rows that the new ones lack."""
     if not work.table.exists():
         return 0
     stored, old = work.table.read(), work.journal.state.schema
@@ -60,12 +80,7 @@ def check_removal(work: Work, rows: DataFrame, schema: Schema, allowed: bool) ->
         removed = with_keys_of(stored, rows, schema, "left_anti").count()
     else:
         removed = max(0, count - rows.count())
-    limit = work.source.settings.max_removed
-    if removed > limit * count and not allowed:
-        raise HeldBackError(
-            f"Held back: this would remove {removed:,} of the table's {count:,} rows, which is more than max_removed "
-            f"({limit:.0%}). Nothing was applied. If the landing files are whole, run again with --allow-removal."
-        )
+    guard_removal(work, removed, count, allowed)
     return removed
 
 
@@ -87,5 +102,5 @@ def _log_for_replacement(work: Work, state: TableState, pieces: list[Piece]) -> 
         return replace(after, logged=number)
     change_files = [piece for piece in pieces if not piece.file.is_load]
     old = having(journal.state, change_files, Columns(after.schema, after.hidden))
-    journal.commit("log", replace(old, sequenced=after.sequenced), append)
+    journal.commit("log", replace(old, sequenced=after.sequenced, truncates=after.truncates), append)
     return replace(after, logged=journal.state.logged)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import shutil
+import sys
 import tempfile
 import threading
 from contextlib import ExitStack, suppress
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from lakestow.config.models import Project
 from lakestow.errors import LakestowError
-from lakestow.jobs.versions import INSTALL, delta_package
+from lakestow.jobs.versions import INSTALL, avro_package, delta_package
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -56,9 +57,10 @@ def local_settings() -> dict[str, str]:
     }
 
 
+_JVM = "-Duser.timezone=UTC -XX:+UseParallelGC"
 # For little work, compiling costs more than it saves, in the JVM and in Spark.
 SMALL_WORK = {
-    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseParallelGC",
+    "spark.driver.defaultJavaOptions": f"{_JVM} -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.adaptive.enabled": "false",
@@ -70,7 +72,7 @@ class Engine:
     """Hands out one session to a run's tables. A run with nothing to do never asks."""
 
     def __init__(self, project: Project, log_path: str, spark: SparkSession | None = None, small: bool = False) -> None:
-        self._small = small
+        self.small = small  # whether a session that it starts is tuned for little work
         self._project = project
         self._log_path = log_path
         self._given = spark
@@ -155,9 +157,14 @@ class Engine:
         if not shutil.which(f"{home}/bin/java" if home else "java"):
             where = f"JAVA_HOME ({home}) holds no Java" if home else "Java is not installed"
             raise LakestowError(f"{where}. Install Java 17 or 21, such as the package openjdk-17-jre-headless.")
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         scratch = self._exit.enter_context(tempfile.TemporaryDirectory(prefix="lakestow-"))
         ivy = self._exit.enter_context(as_file(files(__package__) / "ivysettings.xml"))
-        packages = [delta_package(__version__), *filter(None, [chosen.pop("spark.jars.packages", None)])]
+        packages = [
+            delta_package(__version__),
+            avro_package(__version__),
+            *filter(None, [chosen.pop("spark.jars.packages", None)]),
+        ]
         settings = {
             "spark.app.name": f"lakestow {self._project.project}",
             "spark.master": "local[*]",
@@ -170,7 +177,7 @@ class Engine:
             # Whole lines pass through Spark's shuffle files before their sensitive fields are dropped.
             "spark.io.encryption.enabled": str(bool(self._project.sensitive_columns)).lower(),
         }
-        settings |= SMALL_WORK if self._small else {"spark.driver.defaultJavaOptions": "-XX:+UseParallelGC"}
+        settings |= SMALL_WORK if self.small else {"spark.driver.defaultJavaOptions": _JVM}
         conf = SparkConf(loadDefaults=False).setAll(list((settings | _DELTA | local_settings() | chosen).items()))
         Path(self._log_path).parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -13,9 +13,9 @@ from lakestow.config.patterns import matches
 from lakestow.errors import SettingsError
 from lakestow.jobs.plan import StoreOptions
 from lakestow.jobs.session import SMALL_WORK_BYTES, Engine
+from lakestow.jobs.survey import find_tables, read_new_ddl
 from lakestow.jobs.table_job import Progress, Run, TableJob
-from lakestow.landing.discovery import Discovery, discover
-from lakestow.state.ledger import stored_sources
+from lakestow.landing.discovery import Discovery
 from lakestow.state.owner import check_owner
 from lakestow.state.runs import RunResult, TableResult, new_run_id, now
 
@@ -33,16 +33,18 @@ def store(
     options, started = options or StoreOptions(), time.monotonic()
     result = RunResult(run=new_run_id(), project=project.project, started=now())
     check_owner(project)
-    found = discover(project, stored_sources(project.state_path))
-    names = chosen_tables(found, options.tables)
+    found = find_tables(project)
+    chosen_tables(found, options.tables)
     check_owner(project, claim=True)
 
     run = Run(result.run, project, options, progress)
-    jobs = [TableJob(run, found.tables[name]) for name in names if name in found.tables]
     pool = ThreadPoolExecutor(project.parallel_tables)
     try:
-        small = sum(pool.map(TableJob.plan, jobs)) < SMALL_WORK_BYTES
-        with closing(Engine(project, run.log_path, spark, small)) as engine:
+        with closing(Engine(project, run.log_path, spark)) as engine:
+            found = find_tables(project) if read_new_ddl(project, found, engine) else found
+            names = chosen_tables(found, options.tables)
+            jobs = [TableJob(run, found.tables[name]) for name in names if name in found.tables]
+            engine.small = sum(pool.map(TableJob.plan, jobs)) < SMALL_WORK_BYTES
             result.tables = list(pool.map(lambda job: job.execute(engine), jobs))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

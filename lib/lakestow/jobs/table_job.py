@@ -12,15 +12,17 @@ from lakestow.errors import LakestowError
 from lakestow.jobs.failures import explain
 from lakestow.jobs.journal import START_AGAIN, Journal, check_folder_is_ours
 from lakestow.jobs.plan import StoreOptions, TablePlan, plan_table
+from lakestow.jobs.renames import apply_renames
 from lakestow.jobs.replace import replace_table
 from lakestow.jobs.session import Engine
+from lakestow.jobs.snapshots import store_snapshots
 from lakestow.jobs.stages import update_table
+from lakestow.jobs.survey import find_tables
 from lakestow.jobs.work import Work
-from lakestow.landing.discovery import discover
 from lakestow.landing.source import LandingTable
 from lakestow.state.documents import DamagedError
 from lakestow.state.lease import Holder, Lease
-from lakestow.state.ledger import Ledger, TableState, read_ledger, stored_sources
+from lakestow.state.ledger import Ledger, TableState, read_ledger
 from lakestow.state.runs import TableResult, last_result, now, record_table
 from lakestow.storage.delta import DeltaTable, is_delta_table
 
@@ -57,7 +59,7 @@ class TableJob:
                 self._plan = self._planned((self._ledger or Ledger()).state)
         if not self._plan:
             return 0 if self._result.error else sum(file.info.size for file in self._table.source.files)
-        return sum(piece.end - piece.start for piece in self._plan.loads + self._plan.changes)
+        return sum(piece.end - piece.start for piece in self._plan.pieces)
 
     def execute(self, engine: Engine) -> TableResult:
         name, state_path = self._table.name, self._project.state_path
@@ -66,7 +68,7 @@ class TableJob:
             lease = Lease(state_path, name)
             with self._reporting(), lease.held(self._run.id, self._project.state.lease_wait, self._waiting):
                 if self._read_ledger() != self._ledger:  # another run got there first
-                    self._table = discover(self._project, stored_sources(state_path)).tables[name]
+                    self._table = find_tables(self._project).tables[name]
                     self.plan()
                 if not self._result.error:
                     self._store(engine, Journal(self._project, name, self._ledger or Ledger(), lease))
@@ -92,12 +94,21 @@ class TableJob:
         if plan.state.generation == journal.state.generation:
             journal.check_agrees(stored, work.log_of(journal.state))
 
-        files = len(plan.loads) + len(plan.changes)
+        files = len(plan.pieces)
         self._run.progress(table.name, f"storing {files:,} file{'s' * (files != 1)}")
-        if plan.replaces:
-            replace_table(work, plan, self._run.options.allow_removal)
+        options = self._run.options
+        if not plan.replaces and (plan.touched or plan.state != journal.state):
+            journal.record(replace(plan.state, files=plan.state.files | plan.touched))
+        if plan.state.generation == journal.state.generation and journal.state.renames < len(table.renames):
+            apply_renames(work)
+            plan = replace(plan, state=replace(plan.state, schema=journal.state.schema, renames=journal.state.renames))
+        if table.settings.snapshots:
+            store_snapshots(work, plan, options.allow_removal)
+        elif plan.replaces:
+            replace_table(work, plan, options.allow_removal)
         else:
-            update_table(work, plan)
+            update_table(work, plan, options)
+        self._result.quarantined_in_all = journal.state.quarantined
         self._result.files = files
         if self._project.storage.database and journal.state.stored:
             stored.register(self._project.storage.database, table.name)
@@ -106,7 +117,7 @@ class TableJob:
         plan = plan_table(self._table, state, self._run.options)
         if plan.state.stored and not plan.replaces and not is_delta_table(self._path):
             raise LakestowError(f"The table is gone from {self._path}. {START_AGAIN}")
-        self._result.notes = plan.notes
+        self._result.notes, self._result.quarantined_in_all = plan.notes, state.quarantined
         return plan
 
     def _read_ledger(self) -> Ledger | None:

@@ -18,3 +18,7 @@ def delta_package(spark_version: str) -> str:
     if line not in _DELTA:
         raise LakestowError(f"Spark {spark_version} has no matching Delta. Install a pair that works: {INSTALL}.")
     return _DELTA[line]
+
+
+def avro_package(spark_version: str) -> str:
+    return f"org.apache.spark:spark-avro_{'2.12' if spark_version.startswith('3.') else '2.13'}:{spark_version}"

@@ -9,22 +9,25 @@ from typing import TYPE_CHECKING
 
 from lakestow import sql
 from lakestow.changes.latest import with_keys_of
-from lakestow.changes.record import POSITION
+from lakestow.changes.output import Output, in_shape, output_of
+from lakestow.changes.record import POSITION, Schema
 from lakestow.changes.resolve import in_force, outcomes
-from lakestow.config.models import Project
+from lakestow.config.models import QUARANTINE_SUFFIX, Project
 from lakestow.jobs.journal import Journal
 from lakestow.jobs.pending import record_of
 from lakestow.jobs.plan import TablePlan
-from lakestow.landing.batch import read_batch
+from lakestow.landing.batch import QUARANTINE, quarantine_rows, read_batch, set_aside
 from lakestow.landing.columns import Columns
 from lakestow.landing.formats.rows import Piece
-from lakestow.landing.loads import read_load
+from lakestow.landing.loads import Load, read_load
 from lakestow.landing.problems import reported
 from lakestow.landing.source import LandingTable
+from lakestow.landing.truncates import new_truncates
 from lakestow.state.ledger import TableState
 from lakestow.state.runs import TableResult
+from lakestow.storage.delta import DeltaTable
 from lakestow.storage.log import ChangeLog
-from lakestow.storage.table import Table
+from lakestow.storage.table import Hints, Table
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -51,26 +54,54 @@ class Work:
             return [], plan.loads + plan.changes
         return plan.loads, plan.changes
 
+    def output(self, outcomes: DataFrame, schema: Schema) -> Output:
+        return output_of(in_shape(outcomes, schema), schema, self.source.settings)
+
     def read_changes(self, state: TableState, pieces: list[Piece]) -> tuple[TableState, DataFrame | None]:
-        """The files' changes, and the state that has them."""
+        """The files' changes and the source's new truncates, and the state that has them."""
         known = Columns(state.schema, state.hidden)
         batch = read_batch(self.spark, self.source, pieces, known, state.horizon.load_number, state.sequenced)
         after = replace(having(state, pieces, batch.columns), sequenced=batch.sequenced)
-        return after, None if batch.records is None else batch.changes(batch.records)
+        changes = None
+        if batch.records is not None:
+            good, bad = set_aside(batch.records, self.source)
+            changes = batch.changes(good)
+            self.output(changes, after.schema)  # a mapping that cannot work fails before anything is logged
+            after = self._quarantine(bad, after)
+        truncates = new_truncates(self.spark, self.source, after.truncates, after.schema, after.sequenced)
+        if truncates is not None:
+            changes = truncates if changes is None else changes.unionByName(truncates)
+        return replace(after, truncates=sorted(self.source.truncates)), changes
 
     @contextmanager
-    def loading(self, state: TableState, pieces: list[Piece]) -> Iterator[tuple[TableState, DataFrame | None]]:
+    def loading(self, state: TableState, pieces: list[Piece]) -> Iterator[tuple[TableState, Load]]:
         """The files' load rows, to be written inside the block, and the state that has them."""
         arguments = (self.spark, self.source, pieces, Columns(state.schema, state.hidden), state.horizon.load_number)
         load = read_load(*arguments, exact=False)
         try:
-            yield having(state, pieces, load.columns), load.rows
+            yield self._quarantine(load.bad, having(state, pieces, load.columns)), load
         except Exception as error:
             if load.rows is not None and reported(error):
                 read_load(*arguments, exact=True)  # fails in the same way, and knows the row's number
             raise
-        self.result.loaded += load.count
         self.result.trimmed_times += load.trimmed
+
+    def _quarantine(self, bad: DataFrame | None, state: TableState) -> TableState:
+        """Keeps bad rows before their batch commits. They are keyed by place, so a repeat adds none."""
+        if bad is None:
+            return state
+        rows = quarantine_rows(bad)
+        count = rows.selectExpr(f"count({POSITION})").collect()[0][0]
+        if not count:
+            return state
+        table = DeltaTable(self.spark, f"{self.project.storage.path}/{self.source.name}{QUARANTINE_SUFFIX}")
+        self.journal.check_lease()
+        if table.exists():
+            table.put_and_remove(rows, QUARANTINE, Hints())
+        else:
+            table.append(Output(rows, QUARANTINE).live_rows(), QUARANTINE, self.journal.next_number())
+        self.result.quarantined += count
+        return replace(state, quarantined=state.quarantined + count)
 
     def not_in_log(self, rows: DataFrame, state: TableState) -> DataFrame:
         """The load rows that no change has replaced or removed."""

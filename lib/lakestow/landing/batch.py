@@ -7,18 +7,22 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from lakestow import sql
-from lakestow.changes.record import POSITION, RECORD_COLUMNS
+from lakestow.changes.record import CHANGED_AT, OP, POSITION, RECORD_COLUMNS, Schema
 from lakestow.errors import BadInputError
 from lakestow.landing.columns import Columns, settle
 from lakestow.landing.discovery import PRODUCERS
-from lakestow.landing.formats.choice import read_rows
-from lakestow.landing.formats.rows import IS_HEADER, NAME, ROW, Piece, Reading, Rows
-from lakestow.landing.problems import PROBLEM, guarded
-from lakestow.landing.records import FILE_PROBLEM, to_records
+from lakestow.landing.formats.rows import FILE_ORDER, IS_HEADER, NAME, ROW, Piece, Reading, Rows
+from lakestow.landing.problems import IS_BAD_ROW, PROBLEM, guarded
+from lakestow.landing.records import RAW, to_records
 from lakestow.landing.source import LandingTable
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+
+
+QUARANTINE = Schema(
+    {"file": "string", "row": "bigint", "column": "string", "reason": "string", "record": "string"}, ["file", "row"]
+)
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,32 @@ class Batch:
 
     def changes(self, records: DataFrame) -> DataFrame:
         """Bare change records. Whatever computes a bad row's position fails, naming the row."""
-        position = guarded(guarded(POSITION, PROBLEM, NAME, ROW), FILE_PROBLEM, NAME, "NULL")
+        position = guarded(POSITION, NAME, ROW)
         return records.where(f"NOT {IS_HEADER}").selectExpr(
             *(f"{position} AS {name}" if name == POSITION else name for name in RECORD_COLUMNS),
             *map(sql.name, self.columns.schema.columns),
         )
+
+
+def set_aside(records: DataFrame, table: LandingTable) -> tuple[DataFrame, DataFrame | None]:
+    """The records to apply, and the bad ones that the table's settings send to its quarantine."""
+    if table.settings.on_bad_rows == "fail":
+        return records, None
+    return records.where(f"NOT {IS_BAD_ROW}"), records.where(f"{PROBLEM} IS NOT NULL")
+
+
+def quarantine_rows(bad: DataFrame) -> DataFrame:
+    """Bad records as outcomes for a table of QUARANTINE's shape. Any graver problem fails here too."""
+    return bad.selectExpr(
+        f"{NAME} AS file",
+        f"CAST({ROW} AS bigint) AS row",
+        f"nullif({PROBLEM}[1], '') AS column",
+        f"{PROBLEM}[2] AS reason",
+        f"{RAW} AS record",
+        f"IF({IS_BAD_ROW}, {FILE_ORDER}, {guarded(FILE_ORDER, NAME, ROW)}) AS {POSITION}",
+        f"CAST(NULL AS timestamp) AS {CHANGED_AT}",
+        f"'I' AS {OP}",
+    )
 
 
 def read_batch(
@@ -49,8 +74,9 @@ def read_batch(
     settings, producer = table.settings, PRODUCERS[table.settings.landing.producer]
     names = [*known.schema.columns, *(settings.keys or []), *settings.columns, *table.sensitive, "op"]
     names += [settings.landing.header_prefix + name for name in ("change_seq", "change_oper")]
-    reading = Reading(spark, exact, frozenset(name.lower() for name in names), bool(table.sensitive))
-    shapes = read_rows(reading, pieces, settings.landing.format)
+    types = {name.lower(): kind for name, kind in (known.schema.columns | settings.columns).items()}
+    reading = Reading(spark, exact, frozenset(name.lower() for name in names), types, bool(table.sensitive))
+    shapes = producer.rows(reading, pieces, table)
     if not shapes:
         return Batch(None, known, [], sequenced)
 

@@ -1,5 +1,8 @@
 """Matches the columns of a batch's files with the table's, by name, and settles types and keys."""
 
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
@@ -21,43 +24,100 @@ class Columns:
 
 
 def visible(fields: list[Field], table: LandingTable) -> list[Field]:
-    """The fields that may be stored, with what the settings say of their types and encodings."""
-    declared = {name.lower(): kind for name, kind in table.settings.columns.items()}
-    encodings = {name.lower(): encoding for name, encoding in table.settings.encodings.items()}
+    """The fields that are read, under their stored names and with what the settings say of them."""
+    settings, present = table.settings, {field.name.lower() for field in fields}
     kept = []
     for field in fields:
-        name = field.name.lower()
-        if name in table.sensitive:
+        names = names_of(field.name, table, present)
+        if {name.lower() for name in names} & (table.sensitive | _unread(table)):
             continue
-        if encoding := encodings.get(name):
-            field = replace(field, encoding=encoding, declared=natural_type(encoding))
-        kept.append(replace(field, declared=declared.get(name, field.declared)))
+        if encoding := _setting(settings.encodings, names):
+            declared = field.declared if encoding == "plain" or field.scale is not None else natural_type(encoding)
+            field = replace(field, encoding=encoding, declared=declared, inferred=False)
+        if declared := _setting(settings.columns, names):
+            field = replace(field, declared=declared, inferred=False)
+            if field.encoding == "base64" and field.scale is None and "binary" not in declared:
+                field = replace(field, scale=_scale(field, table))
+        kept.append(replace(field, name=names[-1]))
     return kept
+
+
+def names_of(name: str, table: LandingTable, present: Collection[str] = ()) -> list[str]:
+    """Every name that a column has had or is given; the last is the stored one."""
+    names = [name]
+    for old, new in reversed(table.renames):
+        if names[0].lower() == new.lower():
+            names.insert(0, old)
+    for old, new in table.renames:
+        # A file that has both names is from after the old one was used again.
+        if names[-1].lower() == old.lower() and new.lower() not in present:
+            names.append(new)
+    return [*names, *filter(None, [_setting(table.settings.rename, names)])]
 
 
 def settle(known: Columns, shapes: list[tuple[list[Piece], list[Field]]], table: LandingTable) -> Columns:
     """The table's columns once it has taken files of these shapes."""
-    hidden = {field.name.lower() for _, fields in shapes for field in fields} & table.sensitive | set(known.hidden)
-    present = {field.name.lower() for _, fields in shapes for field in fields} | hidden
-    present |= {name.lower() for name in known.schema.columns}
-    for name in sorted(table.sensitive - present):
+    in_files = {name.lower() for _, fields in shapes for f in fields for name in names_of(f.name, table)}
+    hidden = in_files & table.sensitive | set(known.hidden)
+    present = in_files | hidden | {name.lower() for name in known.schema.columns}
+    for name in sorted(table.sensitive - present) if present else ():
         raise LakestowError(
             f"sensitive_columns names {name}, which this table's files do not have{_hint(name, present)} "
             "Nothing was applied, since a typo would leak the column."
         )
+    _check_none_is_renamed(known, shapes, table)
 
     columns: dict[str, str | None] = dict(known.schema.columns)
     for pieces, fields in shapes:
         _take(columns, visible(fields, table), pieces[0], table)
     schema = Schema({name: kind or "string" for name, kind in columns.items()}, [])
-    keys = _keys(known.schema, schema, shapes, table)
-    for setting in ("columns", "encodings", "order_by"):
-        for name in getattr(table.settings, setting):
-            if name.lower() not in present and _hint(name, present) != ".":
-                raise LakestowError(
-                    f"{table.setting(setting)} names {name}, which the files do not have{_hint(name, present)}"
-                )
+    keys = _keys(known.schema, schema, shapes, table) if columns else []
+    # A setting may name a column that is still to come, so only a likely typo is refused, and only at the start.
+    for setting in () if known.schema.columns else ("columns", "encodings", "rename", "drop"):
+        named = {name.lower() for name in getattr(table.settings, setting)}
+        for name in sorted(named - present):
+            if (hint := _hint(name, present - named)) != ".":
+                raise LakestowError(f"{table.setting(setting)} names {name}, which the files do not have{hint}")
     return Columns(replace(schema, keys=keys), sorted(hidden))
+
+
+def _setting(values: Mapping[str, str], names: list[str]) -> str | None:
+    by_name = {name.lower(): value for name, value in values.items()}
+    return next((by_name[name.lower()] for name in reversed(names) if name.lower() in by_name), None)
+
+
+def _unread(table: LandingTable) -> set[str]:
+    """The dropped columns that nothing else needs."""
+    settings = table.settings
+    needed = " ".join(
+        [settings.where or "", *settings.computed.values(), *settings.order_by, *(settings.keys or [])]
+    ).lower()
+    return {name.lower() for name in settings.drop if not re.search(rf"(?<!\w){re.escape(name.lower())}(?!\w)", needed)}
+
+
+def _scale(field: Field, table: LandingTable) -> int:
+    if digits := types.digits((field.declared or "").removeprefix("array<").removesuffix(">")):
+        return digits[1]
+    raise LakestowError(
+        f"{field.name} is encoded as base64, but its scale is unknown. Nothing was applied. "
+        f"Set {table.setting('columns')}.{field.name} to the source's decimal(p,s), or to binary."
+    )
+
+
+def _check_none_is_renamed(known: Columns, shapes: list[tuple[list[Piece], list[Field]]], table: LandingTable) -> None:
+    """A sensitive column that the source renamed would arrive as an ordinary new one."""
+    seen = {name.lower() for name in [*known.schema.columns, *table.settings.columns]}
+    guarded = set(known.hidden)
+    for pieces, fields in shapes if table.sensitive else ():
+        names = {name.lower() for field in fields for name in names_of(field.name, table)}
+        new = [field.name for field in visible(fields, table) if field.name.lower() not in seen]
+        if new and guarded - names and not (names & table.sensitive) - guarded:
+            gone = sorted(guarded - names)[0]
+            fault = f"it is new, and the sensitive column {gone} is missing, so it may be that one under another name"
+            remedy = f"Add it to sensitive_columns, or give it a type under {table.setting('columns')} to store it"
+            raise BadInputError(pieces[0].file.name, fault, remedy, column=new[0])
+        seen |= names
+        guarded |= names & table.sensitive
 
 
 def spelling(schema: Schema, name: str) -> str | None:
@@ -67,13 +127,20 @@ def spelling(schema: Schema, name: str) -> str | None:
 
 def _take(columns: dict[str, str | None], fields: list[Field], piece: Piece, table: LandingTable) -> None:
     spellings = {name.lower(): name for name in columns}
+    uses = Counter(field.name.lower() for field in fields)
     for field in fields:
         if field.name.lower().startswith(RESERVED_PREFIX):
             fault = f"names that begin with {RESERVED_PREFIX} are kept for lakestow's own columns"
             raise BadInputError(piece.file.name, fault, f"Rename it under {table.setting('rename')}", column=field.name)
+        if uses[field.name.lower()] > 1:
+            raise BadInputError(
+                piece.file.name, "two columns get this name", f"Correct {table.setting('rename')}", column=field.name
+            )
         name = spellings.get(field.name.lower(), field.name)
         held = columns.get(name)
         wider = types.widen(held, field.declared) if held and field.declared else held or field.declared
+        if field.inferred and not wider and (held == "string" or (held, field.declared) == ("double", "bigint")):
+            wider = held
         if held and not wider:
             ours = Schema({name: kind or "string" for name, kind in columns.items()}, [])
             theirs = Schema({each.name: each.declared or "string" for each in fields}, [])
@@ -92,16 +159,20 @@ def _keys(
         for pieces, fields in shapes:
             own = {field.name.lower() for field in fields}
             for piece in pieces:
-                said = [key for key in piece.description.keys if key.lower() in own]
+                said = [names_of(key, table)[-1] for key in piece.description.keys if key.lower() in own]
                 if said and (keys or known.columns) and {k.lower() for k in said} != {k.lower() for k in keys}:
                     fault = f"its keys are ({', '.join(said)}), but the table's are ({', '.join(keys)})"
                     raise BadInputError(piece.file.name, fault, f"Name the right ones under {table.setting('keys')}")
                 keys = keys or said
+    keys = [names_of(key, table)[-1] for key in keys]
+    kept_out = table.sensitive | {name.lower() for name in [*table.settings.drop, *table.settings.computed]}
     for key in keys:
-        if key.lower() in table.sensitive:
-            raise LakestowError(f"{key} is both a key and a sensitive column. A key must be stored; choose other keys.")
+        if kept_out & {name.lower() for name in names_of(key, table)}:
+            raise LakestowError(
+                f"{key} is a key, so it must be stored as it is: it cannot be sensitive, dropped or computed."
+            )
         for pieces, fields in shapes:
-            names = {field.name.lower() for field in fields}
+            names = {field.name.lower() for field in visible(fields, table)}
             if fields and key.lower() not in names:
                 remedy = (
                     f"Correct {table.setting('keys')}{_hint(key, names)} "

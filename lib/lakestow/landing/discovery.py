@@ -2,36 +2,40 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
-from lakestow.config.models import Project, TableLanding
+from lakestow.changes.ddl import DdlEvent
+from lakestow.config.models import QUARANTINE_SUFFIX, Project, TableLanding
 from lakestow.config.patterns import matches
 from lakestow.errors import SettingsError
 from lakestow.files import files_at
 from lakestow.landing.producers.base import Producer
+from lakestow.landing.producers.ddl import DDL_TABLE, follow, history_table
+from lakestow.landing.producers.debezium import Debezium
 from lakestow.landing.producers.dms import Dms
 from lakestow.landing.producers.files import PlainFiles
 from lakestow.landing.producers.replicate import Replicate
 from lakestow.landing.source import LandingTable, SourceTable
 
-PRODUCERS: dict[str, Producer] = {"replicate": Replicate(), "dms": Dms(), "files": PlainFiles()}
+PRODUCERS: dict[str, Producer] = {"replicate": Replicate(), "dms": Dms(), "debezium": Debezium(), "files": PlainFiles()}
 
 
 @dataclass
 class Discovery:
     tables: dict[str, LandingTable] = field(default_factory=dict)
     clashes: dict[str, str] = field(default_factory=dict)  # why a name cannot be given to one table
-    excluded: set[str] = field(default_factory=set)
+    ddl_histories: list[LandingTable] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def discover(project: Project, stored: dict[str, str]) -> Discovery:
+def discover(project: Project, stored: dict[str, str], history: Sequence[DdlEvent] = ()) -> Discovery:
     """`stored` gives the source of each table that is already stored, whose files may be gone."""
     if not files_at(project.landing.path).exists(project.landing.path):
         raise SettingsError(f"landing.path: {project.landing.path} does not exist.")
     found = Discovery()
-    candidates = _candidates(project)
+    candidates = _candidates(project, stored, history, found)
     for name, full_name in stored.items():
         schema, _, table = full_name.rpartition(".")
         candidates.setdefault(name, [SourceTable(schema, table)])
@@ -46,8 +50,7 @@ def discover(project: Project, stored: dict[str, str]) -> Discovery:
             )
         elif wanted:
             found.tables[name] = LandingTable(name, wanted[0], project.settings_of(name), frozenset(sensitive[name]))
-        else:
-            found.excluded.add(name)
+    _refuse_shared_names(found)
     for name in project.tables.keys() - candidates.keys():
         found.notes.append(f"tables.{name} has no files in the landing zone{_hint(name, candidates)}")
     if not candidates:
@@ -57,17 +60,43 @@ def discover(project: Project, stored: dict[str, str]) -> Discovery:
     return found
 
 
+def _refuse_shared_names(found: Discovery) -> None:
+    for name, table in list(found.tables.items()):
+        if table.settings.on_bad_rows == "quarantine" and name + QUARANTINE_SUFFIX in found.tables:
+            for each in (name, name + QUARANTINE_SUFFIX):
+                found.clashes[each] = (
+                    f"The quarantine of {name} and the source table {name}{QUARANTINE_SUFFIX} would share a name. "
+                    "Give one of the tables another, with source_table."
+                )
+        elif table.source.name_reused and not table.settings.source_table:
+            found.clashes[name] = (
+                f"The source renamed {table.source.full_name} and gave that name to another table, so its folder holds both. "
+                f"Reload it from the source, set {table.setting('source_table')}, and run store --reload-from TIME."
+            )
+    for name in found.clashes:
+        found.tables.pop(name, None)
+
+
 def stored_name(source: SourceTable) -> str:
     return re.sub(r"\W", "_", source.name.lower()).lstrip("_") or "table"
 
 
-def _candidates(project: Project) -> dict[str, list[SourceTable]]:
+def _candidates(
+    project: Project, stored: dict[str, str], history: Sequence[DdlEvent], found: Discovery
+) -> dict[str, list[SourceTable]]:
     listings: dict[tuple[str, ...], list[SourceTable]] = {}
 
     def listing(landing: TableLanding) -> list[SourceTable]:
         key = (landing.path, landing.producer, landing.change_suffix)
         if key not in listings:
-            listings[key] = PRODUCERS[landing.producer].discover(landing)
+            sources = PRODUCERS[landing.producer].discover(landing)
+            if landing.producer == "replicate":
+                settle = project.defaults.load_settle
+                found.ddl_histories += [
+                    history_table(s, landing, settle) for s in sources if s.name.lower() == DDL_TABLE
+                ]
+                sources = follow([s for s in sources if s.name.lower() != DDL_TABLE], stored.values(), history)
+            listings[key] = sources
         return listings[key]
 
     shared = project.settings_of("").landing
@@ -96,7 +125,11 @@ def _candidates(project: Project) -> dict[str, list[SourceTable]]:
             candidates[name] = [source for source in sources if not _is_claimed(source, claimed)] or sources
     for source in listing(shared):
         known = candidates.get(stored_name(source), [])
-        if source.files and not _is_claimed(source, claimed) and not any(source is each for each in known):
+        if (
+            (source.files or source.ddl)
+            and not _is_claimed(source, claimed)
+            and not any(source is each for each in known)
+        ):
             candidates[stored_name(source)].append(source)
     return dict(candidates)
 

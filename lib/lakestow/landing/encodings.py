@@ -5,7 +5,7 @@ from lakestow.landing.values import convert
 
 _PER_SECOND = {"seconds": 1, "millis": 10**3, "micros": 10**6, "nanos": 10**9}
 _FIRST_DAY, _LAST_DAY = -719162, 2932896  # 0001-01-01 and 9999-12-31
-_BASE64 = sql.literal(r"^(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?\z")
+BASE64 = sql.literal(r"^(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?\z")
 
 
 def natural_type(encoding: str) -> str:
@@ -27,10 +27,28 @@ def decode(value: str, held: str, encoding: str, scale: int | None) -> tuple[str
         return f"try_cast(pmod({number}, {2**64}BD) AS decimal(20,0))", "decimal(20,0)"
     if encoding == "hex":
         return convert(value, held, "binary"), "binary"
+    if encoding == "variable_decimal":
+        parts = f"from_json({value if held == 'string' else f'to_json({value})'}, 'scale int, value string')"
+        return _decimal_text(_unbase64(f"{parts}.value"), f"{parts}.scale"), "string"
+    if encoding == "base64" and scale is None:
+        return value if held == "binary" else _unbase64(value), "binary"
     if encoding == "base64":
-        data = value if held == "binary" else f"IF({value} RLIKE {_BASE64}, unbase64({value}), NULL)"
-        return data, "binary"
+        if held == "binary":
+            return _decimal_text(value, str(scale)), "string"
+        # With decimal.format=NUMERIC the same column holds numbers.
+        return f"IF({value} RLIKE {BASE64}, {_decimal_text(f'unbase64({value})', str(scale))}, trim({value}))", "string"
     return value, held
+
+
+def json_array(text: str, target: str, encoding: str, scale: int | None) -> str:
+    """A JSON array, each of whose elements is decoded and converted. NULL if any of them does not fit."""
+    element = convert(*decode("item", "string", encoding, scale), target.removeprefix("array<").removesuffix(">"))
+    converted = _let(
+        "typed",
+        f"transform(items, item -> {element})",
+        "IF(size(array_compact(typed)) = size(array_compact(items)), typed, NULL)",
+    )
+    return _let("items", f"from_json({text}, 'array<string>')", converted)
 
 
 def is_trimmed(value: str, held: str, encoding: str) -> str | None:
@@ -56,3 +74,33 @@ def _time_of_day(count: str, per_second: int) -> str:
     micros = f"abs({_micros(count, per_second)})"
     parts = f"{micros} DIV 3600000000, {micros} DIV 60000000 % 60, {micros} DIV 1000000 % 60, {micros} % 1000000"
     return f"IF({micros} IS NULL, NULL, format_string('%s%02d:%02d:%02d.%06d', IF({count} < 0, '-', ''), {parts}))"
+
+
+def _unbase64(text: str) -> str:
+    return f"IF({text} RLIKE {BASE64}, unbase64({text}), NULL)"
+
+
+def _decimal_text(data: str, scale: str) -> str:
+    """A big-endian two's-complement integer of any length, with the point put in."""
+    small = "string(shiftright(shiftleft(bigint(conv(h, 16, -10)), 64 - length(h) * 4), 64 - length(h) * 4))"
+    # Longer ones are multiplied out byte by byte, in limbs of 15 digits, lowest first. A negative number is
+    # inverted on the way in, and gets its 1 added with the last byte.
+    byte = "abs(bigint(conv(substring(h, i * 2 - 1, 2), 16, 10)) - IF(h >= '8', 255, 0)) + IF(h >= '8' AND i * 2 = length(h), 1, 0)"
+    step = (
+        f"aggregate(limbs, named_struct('done', CAST(array() AS array<bigint>), 'carry', {byte}), (s, limb) -> "
+        f"named_struct('done', array_append(s.done, (limb * 256 + s.carry) % {10**15}), 'carry', (limb * 256 + s.carry) DIV {10**15}), "
+        "s -> IF(s.carry > 0, array_append(s.done, s.carry), s.done))"
+    )
+    limbs = f"aggregate(sequence(1, int(length(h) / 2)), array(0L), (limbs, i) -> {step})"
+    large = f"concat(IF(h >= '8', '-', ''), array_join(transform(reverse({limbs}), limb -> lpad(limb, 15, '0')), ''))"
+    digits = "trim(LEADING '-0' FROM n)"
+    padded = f"concat(repeat('0', p + 1 - length({digits})), {digits}, repeat('0', -p))"
+    pointed = "IF(p > 0, concat(left(d, length(d) - p), '.', right(d, p)), coalesce(nullif(d, ''), '0'))"
+    signed = f"concat(IF(startswith(n, '-'), '-', ''), {_let('d', padded, pointed)})"
+    number = f"CASE WHEN length(h) > 16 THEN {large} WHEN h != '' THEN {small} END"
+    return _let("h", f"hex({data})", _let("n", number, _let("p", scale, signed)))
+
+
+def _let(name: str, value: str, body: str) -> str:
+    """Names a value inside an expression, so that it is computed once."""
+    return f"transform(array({value}), {name} -> {body})[0]"

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from lakestow import sql
 from lakestow.changes.latest import row_values
 from lakestow.changes.record import POSITION, TRIMMED, Schema
-from lakestow.landing.batch import Batch, read_batch
+from lakestow.landing.batch import Batch, read_batch, set_aside
 from lakestow.landing.columns import Columns
 from lakestow.landing.formats.rows import FILE_ID, IS_HEADER, ROW, Piece
 from lakestow.landing.problems import PROBLEM, Problem, first_problem
-from lakestow.landing.records import FILE_PROBLEM, SHAPE_PROBLEM
+from lakestow.landing.records import SHAPE_PROBLEM
 from lakestow.landing.source import LandingTable
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ class Load:
     columns: Columns
     count: int = 0
     trimmed: int = 0
+    bad: DataFrame | None = None
 
 
 def read_load(
@@ -36,7 +37,7 @@ def read_load(
     exact: bool,
 ) -> Load:
     """Most loads hold one row a line and each key once. Those are written with no shuffle."""
-    if not exact and all(piece.whole for piece in pieces):
+    if not exact and table.settings.on_bad_rows == "fail" and all(piece.whole for piece in pieces):
         batch = read_batch(spark, table, pieces, known, load_number, exact=False)
         if batch.records is None:
             return Load(None, known)
@@ -45,9 +46,10 @@ def read_load(
     batch = read_batch(spark, table, pieces, known, load_number)
     if batch.records is None:
         return Load(None, known)
-    rows = batch.changes(_one_row_a_key(batch.records, batch.columns.schema, table))
+    good, bad = set_aside(batch.records, table)
+    rows = batch.changes(_one_row_a_key(good, batch.columns.schema, table))
     count, trimmed = rows.selectExpr(f"count({POSITION})", f"coalesce(sum({TRIMMED}), 0)").collect()[0]
-    return Load(rows, batch.columns, count, trimmed)
+    return Load(rows, batch.columns, count, trimmed, bad)
 
 
 def _if_plain(batch: Batch, records: DataFrame) -> Load | None:
@@ -56,7 +58,7 @@ def _if_plain(batch: Batch, records: DataFrame) -> Load | None:
     keys = batch.columns.schema.keys
     # Keys that only share a hash count as repeated, which costs the exact read and nothing else.
     group = f"xxhash64({sql.names(keys)}, {', '.join(f'{sql.name(key)} IS NULL' for key in keys)})" if keys else FILE_ID
-    unsound = f"{FILE_PROBLEM} IS NOT NULL OR ({SHAPE_PROBLEM} IS NOT NULL AND NOT {IS_HEADER})"
+    unsound = f"{SHAPE_PROBLEM} IS NOT NULL AND ({SHAPE_PROBLEM}[0] = 'file' OR NOT {IS_HEADER})"
     per_key = records.groupBy(expr(f"IF({IS_HEADER}, {FILE_ID}, {group})")).agg(
         expr(f"max({FILE_ID}) AS file"),
         expr("count(*) AS lines"),
@@ -104,4 +106,4 @@ def _one_row_a_key(records: DataFrame, schema: Schema, table: LandingTable) -> D
         f"coalesce({PROBLEM}, {first_problem([clash])}) AS {PROBLEM}",
         "stow_replaced",
     )
-    return checked.where(f"NOT stow_replaced OR {PROBLEM} IS NOT NULL OR {FILE_PROBLEM} IS NOT NULL")
+    return checked.where(f"NOT stow_replaced OR {PROBLEM} IS NOT NULL")

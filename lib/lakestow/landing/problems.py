@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from lakestow import sql
 from lakestow.errors import BadInputError
 
 PROBLEM = "stow_problem"
+IS_BAD_ROW = f"{PROBLEM}[0] <=> 'row'"
 _SHOWN_LENGTH = 80
 
 
@@ -17,19 +19,29 @@ class Problem:
     fault: str  # SQL
     remedy: str
     column: str = ""
-    of_file: bool = False  # the whole file is in doubt, not one row
+    # Only a row's own fault can be set aside. A "batch" problem is seen in a row, but is not that row's alone.
+    scope: Literal["row", "batch", "file"] = "row"
 
 
 def first_problem(problems: Iterable[Problem]) -> str:
-    """A row's first problem as an array of column, fault and remedy; NULL for a good row."""
-    cases = ((p.when, f"array({sql.literal(p.column)}, {p.fault}, {sql.literal(p.remedy)})") for p in problems)
+    """A row's gravest problem as an array of scope, column, fault and remedy; NULL for a good row."""
+    cases = (
+        (p.when, f"array('{p.scope}', {sql.literal(p.column)}, {p.fault}, {sql.literal(p.remedy)})")
+        for p in sorted(problems, key=lambda problem: problem.scope != "file")
+    )
     return sql.first_of(cases, otherwise="CAST(NULL AS array<string>)")
 
 
-def guarded(value: str, problem: str, file: str, row: str) -> str:
+def guarded(value: str, file: str, row: str) -> str:
     """The value, or a failure that `reported` can read. Hex keeps users' text whole through the JVM."""
-    parts = f"transform(concat(array({file}, CAST({row} AS string)), {problem}), p -> coalesce(hex(p), ''))"
-    return f"IF({problem} IS NULL, {value}, raise_error(concat('lakestow<', array_join({parts}, ','), '>')))"
+    place = f"array({file}, IF({PROBLEM}[0] = 'file', NULL, CAST({row} AS string)))"
+    parts = f"transform(concat({place}, slice({PROBLEM}, 2, 3)), part -> coalesce(hex(part), ''))"
+    return f"IF({PROBLEM} IS NULL, {value}, raise_error(concat('lakestow<', array_join({parts}, ','), '>')))"
+
+
+def for_driver(file: str, fault: str, remedy: str) -> ValueError:
+    """The same failure, raised by Python in an executor."""
+    return ValueError(f"lakestow<{','.join(part.encode().hex().upper() for part in (file, '', '', fault, remedy))}>")
 
 
 def reported(error: Exception) -> BadInputError | None:

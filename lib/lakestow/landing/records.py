@@ -12,6 +12,7 @@ from lakestow.changes.record import (
     CHANGED_AT,
     FILE,
     OP,
+    OPENS_SNAPSHOT,
     POSITION,
     TRIMMED,
     WRITTEN_AT,
@@ -19,9 +20,10 @@ from lakestow.changes.record import (
     load_prefix,
     sequence_of,
 )
+from lakestow.config import types
 from lakestow.errors import LakestowError
 from lakestow.landing import encodings, values
-from lakestow.landing.columns import spelling, visible
+from lakestow.landing.columns import names_of, spelling, visible
 from lakestow.landing.formats.rows import FILE_ID, FILE_ORDER, FILE_TIME, IS_HEADER, NAME, ROW, Field, Rows
 from lakestow.landing.ordering import sortable
 from lakestow.landing.problems import PROBLEM, Problem, first_problem, shown
@@ -31,9 +33,9 @@ from lakestow.landing.source import LandingTable
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-FILE_PROBLEM = "stow_file_problem"
+RAW = "stow_raw"  # what is kept of a bad row
 SHAPE_PROBLEM = "stow_shape_problem"  # found without looking at the row's values
-PLACE = (NAME, FILE_ID, ROW, IS_HEADER, FILE_PROBLEM, SHAPE_PROBLEM)
+PLACE = (NAME, FILE_ID, FILE_ORDER, ROW, IS_HEADER, SHAPE_PROBLEM)
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,12 @@ class _Value:
         return encodings.decode(self.raw, field.held, field.encoding or "plain", field.scale)
 
     def converted(self) -> str:
-        return values.convert(
-            values.convert(f"stow_d{self.number}", self.decoded()[1], self.own_type),
-            self.own_type,
-            self.target,
-        )
+        decoded, field = f"stow_d{self.number}", self.field
+        if field.held == "string" and self.own_type.startswith("array<"):
+            own = encodings.json_array(self.raw, self.own_type, field.encoding or "plain", field.scale)
+        else:
+            own = values.convert(decoded, self.decoded()[1], self.own_type)
+        return values.convert(own, self.own_type, self.target)
 
     def trimmed(self) -> str | None:
         if self.field.encoding:
@@ -94,17 +97,19 @@ def to_records(rows: Rows, events: Events, schema: Schema, table: LandingTable, 
     own: dict[str, _Value] = {}
     for field in visible(events.fields, table):
         name = spelling(schema, field.name) or field.name
+        if field.inferred and types.widen(schema.columns[name], field.declared or "") != schema.columns[name]:
+            field = replace(field, declared=None)
         own[name] = _Value(field, schema.columns[name], len(own))
     old_keys = {
         key: _Value(replace(own[key].field, sql=field.sql, held=field.held), own[key].target, len(own) + index)
-        for index, field in enumerate(events.old_values)
+        for index, field in enumerate(visible(events.old_values, table))
         if (key := spelling(schema, field.name) or "") in schema.keys
     }
     time = _Value(
         events.changed_at or Field("", "CAST(NULL AS string)"), "timestamp", len(own) + len(events.old_values)
     )
     time = replace(time, field=replace(time.field, declared="timestamp"))
-    frame = _typed(rows, events, [*own.values(), *old_keys.values(), time])
+    frame = _typed(rows, events, [*own.values(), *old_keys.values(), time], bool(table.sensitive))
 
     has_values = f"{OP} IN ('L', 'I', 'U')"  # of a delete, only the key is read
     order, order_problems = _row_order(own, schema, table)
@@ -128,11 +133,12 @@ def to_records(rows: Rows, events: Events, schema: Schema, table: LandingTable, 
 
     records = frame.selectExpr(
         *PLACE,
+        f"IF({SHAPE_PROBLEM} IS NULL, {_as_json(own) if table.settings.on_bad_rows == 'quarantine' else 'NULL'}, stow_source_text) AS {RAW}",
         f"coalesce({SHAPE_PROBLEM}, {first_problem(problems)}) AS {PROBLEM}",
         OP,
-        f"{_position(events, order, load_number)} AS {POSITION}",
+        f"{_position(events, order, load_number, rows.pieces[0].file.is_load)} AS {POSITION}",
         f"{time.typed} AS {CHANGED_AT}",
-        f"coalesce({time.typed}, timestamp_micros({FILE_TIME})) AS {WRITTEN_AT}",
+        f"coalesce(stow_source_time, {time.typed}, timestamp_micros({FILE_TIME})) AS {WRITTEN_AT}",
         f"{_absent(own, schema, table)} AS {ABSENT}",
         FILE,
         f"IF({has_values}, {sql.total(trims)}, 0) AS {TRIMMED}",
@@ -144,12 +150,13 @@ def to_records(rows: Rows, events: Events, schema: Schema, table: LandingTable, 
     return _drop_idle_before_images(records, schema) if events.before_images else records
 
 
-def _typed(rows: Rows, events: Events, wanted: list[_Value]) -> DataFrame:
-    problems = [*rows.problems, *events.problems]
+def _typed(rows: Rows, events: Events, wanted: list[_Value], secret: bool) -> DataFrame:
     raw = events.frame.selectExpr(
         *(NAME, FILE_ID, ROW, IS_HEADER, FILE, FILE_ORDER, FILE_TIME),
-        f"{first_problem(p for p in problems if p.of_file)} AS {FILE_PROBLEM}",
-        f"{first_problem(p for p in problems if not p.of_file)} AS {SHAPE_PROBLEM}",
+        f"{first_problem([*rows.problems, *events.problems])} AS {SHAPE_PROBLEM}",
+        f"CAST({'NULL' if secret else rows.text} AS string) AS stow_source_text",
+        f"CAST({events.written_at or 'NULL'} AS timestamp) AS stow_source_time",
+        f"{events.opens_snapshot} AS stow_opens_snapshot",
         f"{events.op} AS {OP}",
         f"CAST({events.sequence or 'NULL'} AS string) AS stow_sequence",
         *(f"{value.field.sql} AS {value.raw}" for value in wanted),
@@ -162,7 +169,7 @@ def _typed(rows: Rows, events: Events, wanted: list[_Value]) -> DataFrame:
 def _operation_problems(own: dict[str, _Value], schema: Schema, table: LandingTable) -> list[Problem]:
     if not schema.keys:
         fault = f"concat(IF({OP} = 'D', 'a delete', 'an update'), ' cannot find its row in a table with no keys')"
-        return [Problem(f"{OP} IN ('U', 'D', 'B')", fault, f"Set {table.setting('keys')}", of_file=True)]
+        return [Problem(f"{OP} IN ('U', 'D', 'B')", fault, f"Set {table.setting('keys')}", scope="batch")]
     keys = [own[key] for key in schema.keys if key in own]
     no_key = sql.all_of(f"{key.raw} IS NULL" for key in keys)
     empty = sql.all_of(f"{value.raw} IS NULL" for value in own.values())
@@ -183,7 +190,7 @@ def _row_order(own: dict[str, _Value], schema: Schema, table: LandingTable) -> t
     declared = {name.lower() for name in table.settings.columns}
     keys, problems = [], []
     for name in table.settings.order_by:
-        if not (value := own.get(spelling(schema, name) or "")):
+        if not (value := own.get(spelling(schema, names_of(name, table)[-1]) or "")):
             raise LakestowError(f"{table.setting('order_by')} names {name}, which a file does not have.")
         keys.append(
             sortable(value.typed, value.target, declared=name.lower() in declared or bool(value.field.declared))
@@ -195,13 +202,19 @@ def _row_order(own: dict[str, _Value], schema: Schema, table: LandingTable) -> t
     return ", ".join(keys) or "''", problems
 
 
-def _position(events: Events, order: str, load_number: int) -> str:
+def _position(events: Events, order: str, load_number: int, in_load_file: bool) -> str:
+    if in_load_file:  # its rows share a position: it holds each key once, and numbering them would cost a shuffle
+        return f"concat('{load_prefix(load_number)}', {FILE_ORDER})"
     # A before image shares its update's place, which is how the two are paired where there is no sequence.
     row = f"lpad({ROW} + IF({OP} = 'B', 1, 0), 12, '0')"
-    sequence = "stow_sequence, ' '" if events.sequence else order
-    change = f"concat('{CHANGE_STAGE}', {sequence}, {FILE_ORDER}, {row})"
-    # A load file's rows share a position: they hold each key once, and numbering them would cost a shuffle.
-    return f"IF({OP} = 'L', concat('{load_prefix(load_number)}', {FILE_ORDER}), {change})"
+    stage = f"IF({OP} = 'L', '{load_prefix(load_number)}', '{CHANGE_STAGE}')"
+    sequence = "coalesce(concat(stow_sequence, ' '), '')" if events.sequence else order
+    return f"concat({stage}, {sequence}, {FILE_ORDER}, {row}, IF(stow_opens_snapshot, '{OPENS_SNAPSHOT}', ''))"
+
+
+def _as_json(own: dict[str, _Value]) -> str:
+    fields = ", ".join(f"{sql.literal(name)}, {value.raw}" for name, value in own.items())
+    return f"to_json(named_struct({sql.literal(OP)}, {OP}, {fields}))" if own else "NULL"
 
 
 def _absent(own: dict[str, _Value], schema: Schema, table: LandingTable) -> str:
@@ -239,6 +252,6 @@ def _drop_idle_before_images(records: DataFrame, schema: Schema) -> DataFrame:
     """A before image matters only where the key changes, and most updates keep theirs."""
     mine = f"struct({', '.join([f'{sequence_of()} AS stow_sequence', *map(sql.name, schema.keys)])})"
     following = f"lead(IF({OP} = 'U', {mine}, NULL)) OVER (PARTITION BY {NAME} ORDER BY {ROW})"
-    good = f"{PROBLEM} IS NULL AND {FILE_PROBLEM} IS NULL"
+    good = f"{PROBLEM} IS NULL"
     marked = records.selectExpr("*", f"{OP} = 'B' AND {good} AND {following} <=> {mine} AS stow_idle")
     return marked.where("NOT stow_idle <=> true").drop("stow_idle")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
+from lakestow.changes.ddl import DdlEvent
 from lakestow.config.models import TableSettings
 from lakestow.files import FileInfo, files_at
 
@@ -27,6 +28,9 @@ class SourceTable:
     name: str
     files: list[LandingFile] = field(default_factory=list)
     repeats: list[str] = field(default_factory=list)  # files that only repeat what others hold
+    root: str = ""  # what its files' names begin with
+    ddl: list[DdlEvent] = field(default_factory=list)
+    name_reused: bool = False  # it was renamed, and another table took its name
 
     @property
     def full_name(self) -> str:
@@ -41,6 +45,17 @@ class LandingTable:
     source: SourceTable
     settings: TableSettings
     sensitive: frozenset[str] = frozenset()  # in lower case
+
+    @property
+    def renames(self) -> list[tuple[str, str]]:
+        """Of columns, in the order in which the source made them."""
+        made = dict.fromkeys((event.sequence, rename) for event in self.source.ddl for rename in event.column_renames)
+        return [rename for _, rename in made]
+
+    @property
+    def truncates(self) -> dict[str, float | None]:
+        """The time of each, by its change sequence."""
+        return {event.sequence: event.time for event in self.source.ddl if event.kind == "TRUNCATE_TABLE"}
 
     def setting(self, key: str) -> str:
         return f"tables.{self.name}.{key}"

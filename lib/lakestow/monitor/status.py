@@ -9,9 +9,10 @@ from lakestow.config.models import Project
 from lakestow.errors import LakestowError
 from lakestow.jobs.pending import may_have_changed
 from lakestow.jobs.store import chosen_tables
-from lakestow.landing.discovery import Discovery, discover
+from lakestow.jobs.survey import find_tables
+from lakestow.landing.discovery import Discovery
 from lakestow.state.lease import Lease
-from lakestow.state.ledger import Ledger, read_ledger, stored_sources
+from lakestow.state.ledger import Ledger, read_ledger
 from lakestow.state.owner import check_owner
 from lakestow.state.runs import last_result
 
@@ -21,6 +22,7 @@ class TableStatus(BaseModel):
     state: Literal["Queued", "Loading", "Completed", "Error"]
     stored_files: int = 0
     waiting_files: int = 0
+    quarantined: int = 0
     last_run: str | None = None
     last_run_at: datetime | None = None
     error: str | None = None
@@ -34,7 +36,7 @@ class Status(BaseModel):
 
 def status(project: Project, patterns: tuple[str, ...] = ("%",)) -> Status:
     check_owner(project)
-    found = discover(project, stored_sources(project.state_path))
+    found = find_tables(project)
     tables = [_table_status(project, found, name) for name in chosen_tables(found, patterns)]
     return Status(project=project.project, tables=tables, notes=found.notes)
 
@@ -49,6 +51,7 @@ def _table_status(project: Project, found: Discovery, name: str) -> TableStatus:
     records = ledger.state.files
     waiting = sum(may_have_changed(file, records.get(file.name)) for file in found.tables[name].source.files)
     table = TableStatus(name=name, state="Completed", stored_files=len(records), waiting_files=waiting)
+    table.quarantined = ledger.state.quarantined
     if last := last_result(project.state_path, name):
         table.last_run, table.last_run_at, table.error = last.run, last.at, last.result.error
     if Lease(project.state_path, name).holder():

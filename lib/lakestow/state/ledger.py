@@ -39,6 +39,10 @@ class TableState:
     applied: int = 0  # the last logged batch that the table reflects
     written: int = 0  # the last batch that was written straight to the table
     stored: bool = False  # whether the table has been made
+    renames: int = 0  # how many of the source's column renames it has followed
+    truncates: list[str] = field(default_factory=list)  # the sequences of those that came from the DDL history
+    snapshot: str = ""  # the order of the last snapshot
+    quarantined: int = 0
     horizon: Horizon = field(default_factory=Horizon)
 
 

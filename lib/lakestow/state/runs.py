@@ -26,6 +26,8 @@ class TableResult(BaseModel):
     upserted: int = 0
     deleted: int = 0
     trimmed_times: int = 0  # values whose digits past the microsecond were dropped
+    quarantined: int = 0
+    quarantined_in_all: int = 0
     seconds: float = 0
     error: str | None = None
     notes: list[str] = Field(default_factory=list)

@@ -14,7 +14,7 @@ from lakestow.changes.latest import row_values
 from lakestow.changes.record import OP, POSITION, STORED_COLUMNS, Schema, sequence_of
 from lakestow.config import types
 from lakestow.files import files_at, read_bytes
-from lakestow.storage.table import Written
+from lakestow.storage.table import Hints, Written
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -76,15 +76,15 @@ class DeltaTable:
 
     def read(self, schema: Schema | None = None) -> DataFrame:
         rows = self.spark.read.format("delta").load(self.path)
-        return _reshaped(rows, _union(_columns(rows), schema.columns)) if schema else rows
+        return _reshaped(rows, _union(sql.column_types(rows), schema.columns)) if schema else rows
 
     def append(self, rows: DataFrame, schema: Schema, batch: int) -> None:
         if not self.exists():
             self._write(rows, "append", batch, self._properties(rows, schema))
             return
         stored = self.read()
-        held = _columns(stored)
-        wanted = _union(held, _columns(rows))
+        held = sql.column_types(stored)
+        wanted = _union(held, sql.column_types(rows))
         if _needs_rewrite(held, wanted):
             self.overwrite(_reshaped(stored, wanted).unionByName(_reshaped(rows, wanted)), schema, batch)
         else:
@@ -96,17 +96,19 @@ class DeltaTable:
             self._update_properties(properties)
         self._write(rows, "overwrite", batch, {"overwriteSchema": "true", **properties})
 
-    def put_and_remove(self, outcomes: DataFrame, schema: Schema, key_range: tuple[int, int] | None) -> Written:
+    def put_and_remove(self, outcomes: DataFrame, schema: Schema, hints: Hints) -> Written:
         self._fit(schema)
         same_key = [f"t.{key} <=> s.{key}" for key in map(sql.name, schema.keys)]
-        if key_range:  # MERGE skips files only on conditions that name the target alone
+        if key_range := hints.key_range:  # MERGE skips files only on conditions that name the target alone
             key = sql.name(schema.keys[0])
             same_key[0] = f"t.{key} = s.{key} AND t.{key} BETWEEN {key_range[0]} AND {key_range[1]}"
         not_older = f"{sequence_of(f's.{POSITION}')} >= {sequence_of(f't.{POSITION}')}"
-        differs = f"s.{POSITION} != t.{POSITION} OR {row_values(schema, 's.')} != {row_values(schema, 't.')}"
+        differs = f"s.{POSITION} != t.{POSITION}"
+        if hints.revisions:  # comparing values makes Delta read every column of the files that it touches
+            differs += f" OR {row_values(schema, 's.')} != {row_values(schema, 't.')}"
         columns = [sql.name(name) for name in schema.columns | STORED_COLUMNS]
         view = f"stow_{uuid.uuid4().hex}"
-        outcomes.createTempView(view)
+        (outcomes.hint("broadcast") if hints.few else outcomes).createTempView(view)
         try:
             counts = self.spark.sql(f"""
                 MERGE INTO {self._name} t USING {view} s ON {sql.all_of(same_key)}
@@ -132,7 +134,7 @@ class DeltaTable:
     def _fit(self, schema: Schema) -> None:
         """Gives the table the schema's columns and types."""
         stored = self.read()
-        held = _columns(stored)
+        held = sql.column_types(stored)
         wanted = _union(held, schema.columns)
         if _needs_rewrite(held, wanted):
             self.overwrite(_reshaped(stored, wanted), schema, None)
@@ -144,7 +146,7 @@ class DeltaTable:
         rows.write.format("delta").mode(mode).options(**options, **once).save(self.path)
 
     def _properties(self, rows: DataFrame, schema: Schema) -> dict[str, str]:
-        columns = _columns(rows)
+        columns = sql.column_types(rows)
         properties = {"delta.enableDeletionVectors": str(self.deletion_vectors).lower()}
         if any(_NEEDS_MAPPING.search(name + kind * ("struct<" in kind)) for name, kind in columns.items()):
             properties["delta.columnMapping.mode"] = "name"
@@ -165,21 +167,6 @@ class DeltaTable:
                 self.spark.sql(f"ALTER TABLE {self._name} SET TBLPROPERTIES ('{key}' = '{value}')")
 
 
-def _columns(rows: DataFrame) -> dict[str, str]:
-    return {field.name: _spelled(field.dataType.jsonValue()) for field in rows.schema}
-
-
-def _spelled(kind: object) -> str:
-    """A type as SQL spells it. Spark's own short form leaves the names of a struct's fields unquoted."""
-    if not isinstance(kind, dict):
-        return {"byte": "tinyint", "short": "smallint", "integer": "int", "long": "bigint"}.get(str(kind), str(kind))
-    if kind["type"] == "array":
-        return f"array<{_spelled(kind['elementType'])}>"
-    if kind["type"] == "map":
-        return f"map<{_spelled(kind['keyType'])},{_spelled(kind['valueType'])}>"
-    return f"struct<{','.join(sql.name(field['name']) + ':' + _spelled(field['type']) for field in kind['fields'])}>"
-
-
 def _union(held: dict[str, str], new: dict[str, str]) -> dict[str, str]:
     return held | {name: types.widen(held.get(name, kind), kind) or kind for name, kind in new.items()}
 
@@ -191,7 +178,7 @@ def _needs_rewrite(held: dict[str, str], wanted: dict[str, str]) -> bool:
 
 
 def _reshaped(rows: DataFrame, columns: dict[str, str]) -> DataFrame:
-    held = _columns(rows)
+    held = sql.column_types(rows)
     if list(held.items()) == list(columns.items()):
         return rows
     return rows.selectExpr(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lakestow import sql
@@ -40,6 +41,9 @@ class ChangeLog:
         whole = Schema({BATCH: "bigint"} | RECORD_COLUMNS | schema.columns, schema.keys)
         rows = self._table.appended(only, whole) if only else None
         return self.read(schema).where(f"{BATCH} > {applied}") if rows is None else rows
+
+    def rewrite(self, change: Callable[[DataFrame], DataFrame], schema: Schema) -> None:
+        self._table.overwrite(change(self._table.read()), schema, None)
 
     def drop_other_generations(self) -> None:
         files = files_at(self._folder)

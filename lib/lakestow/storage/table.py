@@ -17,6 +17,15 @@ class Written:
     removed: int
 
 
+@dataclass(frozen=True)
+class Hints:
+    """What is known of some outcomes, to make applying them cheaper."""
+
+    key_range: tuple[int, int] | None = None  # of the first key, which is then never NULL
+    few: bool = False  # they fit in memory many times over
+    revisions: bool = False  # a stored row may get other values at the position that it has
+
+
 class Table(Protocol):
     def exists(self) -> bool: ...
 
@@ -29,10 +38,10 @@ class Table(Protocol):
     def append(self, rows: DataFrame, schema: Schema, batch: int) -> None:
         """Adds rows in one step, once for each batch number. Makes or widens the table as they need."""
 
-    def overwrite(self, rows: DataFrame, schema: Schema, batch: int) -> None:
+    def overwrite(self, rows: DataFrame, schema: Schema, batch: int | None) -> None:
         """Replaces all rows and columns in one step."""
 
-    def put_and_remove(self, outcomes: DataFrame, schema: Schema, key_range: tuple[int, int] | None) -> Written:
+    def put_and_remove(self, outcomes: DataFrame, schema: Schema, hints: Hints) -> Written:
         """Applies one outcome for each key, unless the stored row is newer. A repeat changes nothing."""
 
     def remove_below(self, position: str) -> int:

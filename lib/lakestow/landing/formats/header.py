@@ -8,9 +8,10 @@ from lakestow.config import types
 from lakestow.config.models import TextSettings, overlay
 from lakestow.errors import BadInputError
 from lakestow.landing.formats.dialect import Dialect
-from lakestow.landing.formats.rows import Declared, Piece, Reading, check_names
+from lakestow.landing.formats.rows import Declared, Piece, check_names
 
-_HIVE = TextSettings(field_delimiter="\x01", quote="", null_value="\\N")
+HIVE_TEXT = TextSettings(field_delimiter="\x01", quote="", null_value="\\N")
+NO_NAMES = "the file has no header with column names"
 _TABS = TextSettings(field_delimiter="\t")
 _OTHER_DELIMITERS = {";": '";"', "\t": '"\\t"', "|": '"|"', "\x01": '"\\x01"'}
 _LOOKS_LIKE_DATA = re.compile(r"[-+]?\d[-\d.:/ TZ+e]*|")
@@ -24,10 +25,10 @@ class Shape:
     has_rows: bool = True
 
 
-def shape_of(piece: Piece, head: str, reading: Reading) -> Shape | None:
+def shape_of(piece: Piece, head: str, known_names: frozenset[str], secret: bool) -> Shape | None:
     """None for a file that holds nothing and says nothing of its columns."""
     settings = piece.description.text
-    dialect = _dialect(piece, head)
+    dialect = dialect_of(piece, head)
     lines = [line for line in head.split(dialect.record_delimiter) if line.strip("\r")]
     if not lines:
         layouts = piece.description.layouts([])
@@ -38,7 +39,7 @@ def shape_of(piece: Piece, head: str, reading: Reading) -> Shape | None:
     layouts = piece.description.layouts(first)
     typed = _typed_header(lines[0], dialect)
     named = typed if all(column.name and column.type for column in typed) else [Declared(n.strip()) for n in first]
-    kind = settings.header or _header_kind(piece, named, layouts, lines[1:], dialect, reading)
+    kind = settings.header or _header_kind(piece, named, layouts, lines[1:], dialect, known_names)
     if len(first) == 1 and not typed[0].type and "field_delimiter" not in settings.model_fields_set:
         _check_delimiter(piece, first[0], layouts, kind)
 
@@ -54,23 +55,23 @@ def shape_of(piece: Piece, head: str, reading: Reading) -> Shape | None:
     else:
         declared = {column.name.lower(): column.type for layout in layouts for column in layout}
         columns = [Declared(c.name, c.type or declared.get(c.name.lower())) for c in named]
-    check_names(piece, [column.name for column in columns], reading.secret)
+    check_names(piece, [column.name for column in columns], secret)
     if kind == "none":
         return Shape(dialect, tuple(columns), None)
     has_rows = len(lines) > 1 or (len(columns) == 1 and head.count(dialect.record_delimiter) > 1)
     return Shape(dialect, tuple(columns), lines[0].removesuffix("\r" * dialect.strip_cr), has_rows)
 
 
-def _dialect(piece: Piece, head: str) -> Dialect:
+def dialect_of(piece: Piece, head: str) -> Dialect:
     text = piece.description.text
     first_line = head.partition(text.record_delimiter)[0]
     if "field_delimiter" not in text.model_fields_set:
         if "\x01" in first_line and "," not in first_line.partition("\x01")[0]:
-            text = overlay(_HIVE, text)
+            text = overlay(HIVE_TEXT, text)
         elif ".tsv" in piece.file.name.lower():
             text = overlay(_TABS, text)
-    elif text.field_delimiter == _HIVE.field_delimiter:
-        text = overlay(_HIVE, text)
+    elif text.field_delimiter == HIVE_TEXT.field_delimiter:
+        text = overlay(HIVE_TEXT, text)
     ending = "\n" if text.record_delimiter == "\r\n" else text.record_delimiter
     if ending == "\n" and "\n" not in head and "\r" in head.rstrip("\r"):
         fault = "its lines end in a bare carriage return"
@@ -99,15 +100,15 @@ def _header_kind(
     layouts: list[list[Declared]],
     rest: list[str],
     dialect: Dialect,
-    reading: Reading,
+    known_names: frozenset[str],
 ) -> str:
     """Neither a .dfm nor DMS says whether there is a header, and a row taken for one would be lost."""
     names = {column.name.lower() for column in first}
     if layouts:
         listed = {column.name.lower() for layout in layouts for column in layout}
         return "names" if len(names & listed) * 2 > len(first) else "none"
-    known = names & reading.known_names
-    if piece.description.expects_header:
+    known = names & known_names
+    if piece.description.expects_header and dialect.field_delimiter != HIVE_TEXT.field_delimiter:
         return "names"
     if known and (len(known) > 1 or not any(map(_LOOKS_LIKE_DATA.fullmatch, names))):
         return "names"
@@ -119,7 +120,7 @@ def _header_kind(
 def _layout(piece: Piece, layouts: list[list[Declared]], width: int, exactly: bool = False) -> list[Declared]:
     if not layouts:
         remedy = "List its columns under the table's column_names, or set landing.text.header: names if it has one"
-        raise BadInputError(piece.file.name, "the file has no header with column names", remedy)
+        raise BadInputError(piece.file.name, NO_NAMES, remedy)
     fitting = [layout for layout in layouts if len(layout) == width]
     if exactly and not fitting:
         fault = f"the header has {width} types, but there are {len(layouts[0])} names"

@@ -94,6 +94,7 @@ class Field:
     declared: str | None = None  # the type that the file's metadata gives it; bare text has none
     encoding: str | None = None
     scale: int | None = None  # of a decimal that is held unscaled
+    inferred: bool = False  # `declared` is only what this batch's values look like
     absent: str | None = None  # SQL: the change leaves this column as it was
 
 
@@ -106,6 +107,7 @@ class Rows:
     pieces: list[Piece]
     problems: list[Problem] = field(default_factory=list)
     headers: int = 0  # how many rows of each file IS_HEADER must mark
+    text: str = "NULL"  # SQL: the row as it stands in a text file
 
     def find(self, name: str | None) -> Field | None:
         return next((each for each in self.fields if name and each.name.lower() == name.lower()), None)
@@ -118,6 +120,7 @@ class Reading:
     spark: SparkSession
     exact: bool
     known_names: frozenset[str] = frozenset()  # in lower case: these in a first row mark it as a header
+    types: dict[str, str] = field(default_factory=dict)  # of the columns that are stored or declared, in lower case
     secret: bool = False
 
 
@@ -135,34 +138,36 @@ def load(reader: DataFrameReader, pieces: list[Piece], *columns: str) -> DataFra
         "_metadata.file_size AS stow_size",
         "unix_millis(_metadata.file_modification_time) AS stow_modified",
     )
-    facts = [_facts(piece) | {"stow_uri": "/".join(uri[-depth:])} for piece, uri in zip(pieces, uris, strict=True)]
+    facts = [facts_about(piece) | {"stow_uri": "/".join(uri[-depth:])} for piece, uri in zip(pieces, uris, strict=True)]
     if len(facts) == 1:
         known = (f"CAST({sql.literal(facts[0][n])} AS {kind}) AS {n}" for n, kind in _FACT_TYPES.items())
         frame = frame.selectExpr("*", *known)
     else:
-        kinds = ",".join(f"{name}:{kind}" for name, kind in _FACT_TYPES.items())
-        table = frame.sparkSession.sql(
-            f"SELECT inline(from_json({sql.literal(json.dumps(facts))}, 'array<struct<{kinds}>>'))"
-        )
+        table = facts_of(frame.sparkSession, facts)
         frame = frame.join(table.hint("broadcast"), expr("stow_path = stow_uri"), "left")
     same = "stow_size = stow_listed_size AND abs(stow_modified - stow_listed_time) < 1000"
     grown = "stow_may_grow = 1 AND stow_size > stow_listed_size"
     return frame.selectExpr("*", f"CASE WHEN {same} THEN 0 WHEN {grown} THEN 1 ELSE 2 END AS stow_moved")
 
 
+def facts_of(spark: SparkSession, facts: list[dict[str, str | int | None]]) -> DataFrame:
+    kinds = ",".join(f"{name}:{kind}" for name, kind in _FACT_TYPES.items())
+    return spark.sql(f"SELECT inline(from_json({sql.literal(json.dumps(facts))}, 'array<struct<{kinds}>>'))")
+
+
 def file_problems(pieces: list[Piece], exact: bool, rows_in_file: str = "") -> list[Problem]:
     moved = f"stow_moved > {int(exact)}"  # only an exact read can stop at the listed end of a grown file
-    problems = [Problem(moved, "'the file changed while it was read'", "Run again", of_file=True)]
+    problems = [Problem(moved, "'the file changed while it was read'", "Run again", scope="file")]
     if exact and any(piece.description.rows is not None for piece in pieces):
         fault = f"concat('the file has ', {rows_in_file}, ' rows, but its .dfm says ', stow_expected)"
-        problems.append(Problem(f"{rows_in_file} != stow_expected", fault, _WAIT, of_file=True))
+        problems.append(Problem(f"{rows_in_file} != stow_expected", fault, WAIT, scope="file"))
     return problems
 
 
 def check_count(piece: Piece, rows: int) -> None:
     if piece.description.rows not in (None, rows):
         fault = f"the file has {rows} rows, but its .dfm says {piece.description.rows}"
-        raise BadInputError(piece.file.name, fault, _WAIT)
+        raise BadInputError(piece.file.name, fault, WAIT)
 
 
 def check_names(piece: Piece, names: list[str], secret: bool) -> None:
@@ -179,10 +184,10 @@ def check_names(piece: Piece, names: list[str], secret: bool) -> None:
 
 
 def unreadable(name: str, reason: object) -> BadInputError:
-    return BadInputError(name, f"the file cannot be read ({str(reason).rstrip('.')})", _WAIT)
+    return BadInputError(name, f"the file cannot be read ({str(reason).rstrip('.')})", WAIT)
 
 
-_WAIT = "If it is still being written, run again later; otherwise replace it"
+WAIT = "If it is still being written, run again later; otherwise replace it"
 _FACT_TYPES = {
     "stow_uri": "string",
     NAME: "string",
@@ -199,7 +204,7 @@ _FACT_TYPES = {
 }
 
 
-def _facts(piece: Piece) -> dict[str, str | int | None]:
+def facts_about(piece: Piece) -> dict[str, str | int | None]:
     file = piece.file
     return {
         NAME: file.name,

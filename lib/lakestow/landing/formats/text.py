@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from lakestow import sql
 from lakestow.landing.formats.dialect import Dialect
 from lakestow.landing.formats.header import Shape, shape_of
-from lakestow.landing.formats.lines import IN_FILE_ORDER, LINE, first_text, read_lines
+from lakestow.landing.formats.lines import IN_FILE_ORDER, LINE, first_text, join_records, read_lines
 from lakestow.landing.formats.rows import (
     FILE_FACTS,
     IS_HEADER,
@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 def read(reading: Reading, pieces: list[Piece]) -> list[Rows]:
     shapes: dict[Shape, list[Piece]] = defaultdict(list)
     for piece in pieces:
-        head, encoding = first_text(piece, reading)
-        shape = shape_of(piece, head, reading)
+        head, encoding = first_text(piece)
+        shape = shape_of(piece, head, reading.known_names, reading.secret)
         if not shape or not shape.has_rows:
             check_count(piece, 0)
         if shape:
@@ -50,7 +50,7 @@ def _read_shape(reading: Reading, shape: Shape, pieces: list[Piece]) -> Rows:
     # In a file of one column, a blank line is that column's NULL or empty string.
     blank = f"{LINE} IN ('', '\\r')" if len(shape.columns) > 1 else "false"
     is_header = "false" if shape.header is None else f"{record} = {sql.literal(shape.header)}"
-    columns = [*FILE_FACTS, ROW, "stow_garbled", f"{dialect.tokens(record)} AS stow_tokens"]
+    columns = [*FILE_FACTS, ROW, LINE, "stow_garbled", f"{dialect.tokens(record)} AS stow_tokens"]
     if reading.exact:
         # A data row may spell the same as the header, so only the first such row is dropped.
         header_row = f"min(IF({is_header}, {ROW}, NULL)) OVER (PARTITION BY {NAME})"
@@ -62,7 +62,7 @@ def _read_shape(reading: Reading, shape: Shape, pieces: list[Piece]) -> Rows:
         frame = lines.where(f"NOT ({blank})").selectExpr(*columns, f"{is_header} AS {IS_HEADER}")
     fields, problems = split_fields(shape)
     problems = [*file_problems(pieces, reading.exact, "stow_count"), garbled, *problems]
-    return Rows(frame, fields, pieces, problems, headers=int(shape.header is not None and not reading.exact))
+    return Rows(frame, fields, pieces, problems, headers=int(shape.header is not None and not reading.exact), text=LINE)
 
 
 def split_fields(shape: Shape) -> tuple[list[Field], list[Problem]]:
@@ -79,18 +79,17 @@ def split_fields(shape: Shape) -> tuple[list[Field], list[Problem]]:
         if shape.header is not None
         else "Correct the file, or the table's column_names, which takes one list for each width"
     )
-    return fields, [
-        Problem(
-            f"{width} < 0",
-            "concat('field ', size(stow_tokens) + 1, ' has a quote that is not closed, or text after one')",
-            "Correct the file, or landing.text.quote and escape",
-        ),
-        Problem(
-            f"{width} != {expected}",
-            f"concat('the row has ', {width}, ' fields, but {source} {expected}')",
-            remedy,
-        ),
-    ]
+    unclosed = Problem(
+        f"{width} < 0",
+        "concat('field ', size(stow_tokens) + 1, ' has a quote that is not closed, or text after one')",
+        "Correct the file, or landing.text.quote and escape",
+    )
+    # Such a quote takes the lines that follow with it, so it is not one row's fault.
+    swallows = replace(
+        unclosed, when=f"{width} < 0 AND contains({LINE}, {sql.literal(dialect.record_delimiter)})", scope="batch"
+    )
+    fault = f"concat('the row has ', {width}, ' fields, but {source} {expected}')"
+    return fields, [swallows, unclosed, Problem(f"{width} != {expected}", fault, remedy)]
 
 
 def _join_lines(lines: DataFrame, dialect: Dialect) -> DataFrame:
@@ -110,15 +109,4 @@ def _join_lines(lines: DataFrame, dialect: Dialect) -> DataFrame:
     states = flips.selectExpr("*", f"(coalesce({settled}, 0) + stow_flips) % 2 = 1 AS stow_open")
     earlier = f"{IN_FILE_ORDER} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
     records = states.selectExpr("*", f"count_if(NOT stow_open) OVER ({earlier}) AS stow_record")
-    whole = f"PARTITION BY {NAME}, stow_record ORDER BY {ROW} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
-    joined = records.selectExpr(
-        *FILE_FACTS,
-        ROW,
-        "stow_offset",
-        f"collect_list({LINE}) OVER ({whole}) AS stow_lines",
-        f"max(stow_garbled) OVER ({whole}) AS stow_garbled",
-        f"min({ROW}) OVER ({whole}) AS stow_first_row",
-    )
-    return joined.where(f"{ROW} = stow_first_row").selectExpr(
-        "*", f"array_join(stow_lines, {sql.literal(dialect.record_delimiter)}) AS {LINE}"
-    )
+    return join_records(records, dialect.record_delimiter)

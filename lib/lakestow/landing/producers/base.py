@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from lakestow.config.models import TableLanding, TableSettings
 from lakestow.errors import BadInputError
-from lakestow.landing.formats.rows import Declared, Description, Field, Rows
+from lakestow.landing.formats.choice import read_rows
+from lakestow.landing.formats.rows import Declared, Description, Field, Piece, Reading, Rows
 from lakestow.landing.problems import Problem, shown
 from lakestow.landing.source import LandingFile, LandingTable, SourceTable
 
@@ -28,20 +30,30 @@ class Events:
     problems: list[Problem] = field(default_factory=list)
     sequence: str | None = None  # SQL: the source's own order, as text that sorts
     changed_at: Field | None = None
+    written_at: str | None = None  # SQL: when the producer wrote it
+    opens_snapshot: str = "false"  # SQL
     before_images: bool = False  # whether op can be B
     old_values: list[Field] = field(default_factory=list)  # of an update, beside the new ones
 
 
-class Producer(Protocol):
+class Producer(ABC):
+    @abstractmethod
     def discover(self, landing: TableLanding) -> list[SourceTable]:
         """The tables in a landing zone."""
 
+    @abstractmethod
     def table_at(self, landing: TableLanding) -> SourceTable:
         """The table whose own folder the landing path is."""
 
+    @abstractmethod
     def describe(self, file: LandingFile, settings: TableSettings) -> Description: ...
 
+    @abstractmethod
     def events(self, rows: Rows, table: LandingTable) -> Events: ...
+
+    def rows(self, reading: Reading, pieces: list[Piece], table: LandingTable) -> list[Rows]:
+        """The files' rows, in groups of one shape."""
+        return read_rows(reading, pieces, table.settings.landing)
 
 
 def listed_layouts(settings: TableSettings) -> list[list[Declared]]:

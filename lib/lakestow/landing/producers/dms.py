@@ -11,6 +11,7 @@ from lakestow.landing.formats.rows import Declared, Description, Field, Rows
 from lakestow.landing.producers.base import (
     WORDS,
     Events,
+    Producer,
     change_sequence,
     listed_layouts,
     operation,
@@ -24,7 +25,7 @@ _SEQUENCE = "AR_H_CHANGE_SEQ"
 _LOAD = re.compile(r"(?:^|[/_])LOAD[0-9A-F]+[^/]*$", re.I)
 
 
-class Dms:
+class Dms(Producer):
     def discover(self, landing: TableLanding) -> list[SourceTable]:
         tables: dict[tuple[str, str], SourceTable] = {}
         for name, info in data_files(landing.path):

@@ -7,7 +7,8 @@ from lakestow.config.models import TableLanding, TableSettings
 from lakestow.errors import BadInputError
 from lakestow.files import FileInfo
 from lakestow.landing.formats.rows import Declared, Description, Rows
-from lakestow.landing.producers.base import WORDS, Events, change_sequence, listed_layouts, operation
+from lakestow.landing.producers.base import WORDS, Events, Producer, change_sequence, listed_layouts, operation
+from lakestow.landing.producers.ddl import DDL_TABLE
 from lakestow.landing.producers.dfm import read_dfm
 from lakestow.landing.source import LandingFile, LandingTable, SourceTable, data_files, name_time, stamp_order
 
@@ -24,13 +25,16 @@ _HEADERS = (
 _USUAL_HEADERS = ("change_seq", "change_oper", "timestamp")
 
 
-class Replicate:
+class Replicate(Producer):
     def discover(self, landing: TableLanding) -> list[SourceTable]:
         folders: dict[str, dict[str, FileInfo]] = defaultdict(dict)
         for name, info in data_files(landing.path):
             if folder := re.match(r"(?:[^/]+\.db/)?[^/]+(?=/)", name):  # a Hive database's folder may hold them
                 folders[folder[0]][name] = info
-        return [table for table in _tables(folders, landing) if not table.name.lower().startswith("attrep_")]
+        tables = _tables(folders, landing)
+        return [
+            table for table in tables if table.name.lower() == DDL_TABLE or not table.name.lower().startswith("attrep_")
+        ]
 
     def table_at(self, landing: TableLanding) -> SourceTable:
         base = landing.path.rpartition("/")[2]

@@ -1,0 +1,56 @@
+"""Which of a table's snapshots are complete and not yet stored."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from lakestow.files import files_at
+from lakestow.jobs.pending import Pending, find_pending, is_settled, record_of, whole_piece
+from lakestow.landing.formats.rows import Piece
+from lakestow.landing.source import LandingFile, LandingTable, name_order
+from lakestow.state.ledger import TableState
+
+_COMPLETE = "_SUCCESS"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    name: str
+    order: str
+    pieces: list[Piece]
+
+
+def due_snapshots(table: LandingTable, state: TableState) -> tuple[list[Snapshot], Pending]:
+    """Each sub-folder of the table's folder is a snapshot, and so is each file that lies directly in it."""
+    files = [replace(file, is_load=True) for file in table.source.files]
+    pending = find_pending(replace(table, source=replace(table.source, files=files)), state.files)
+    changed = {piece.file.name: piece for piece in pending.pieces}
+    groups: dict[str, list[LandingFile]] = defaultdict(list)
+    for file in files:
+        groups[file.name.removeprefix(table.source.root).partition("/")[0]].append(file)
+
+    due: list[Snapshot] = []
+    names = sorted(groups, key=name_order)
+    for name in names:
+        members, order = groups[name], name_order(name)
+        new = [changed[file.name] for file in members if file.name in changed]
+        if not new:
+            continue
+        if order < state.snapshot:
+            pending.notes.append(f"The snapshot {name} is older than the one that is stored, and is passed over.")
+            pending.touched |= {piece.file.name: replace(record_of(piece), in_force=False) for piece in new}
+        # The first is stored as it arrives, as a first load is: it can remove nothing.
+        elif name != names[-1] or not (state.stored or due) or _is_complete(table, name, members):
+            pieces = [
+                changed[f.name] if f.name in changed and changed[f.name].whole else whole_piece(table, f, 0)
+                for f in members
+            ]
+            due.append(Snapshot(name, order, pieces))
+        else:
+            pending.notes.append(f"The snapshot {name} waits for its {_COMPLETE} file, or for load_settle to pass.")
+    return due, pending
+
+
+def _is_complete(table: LandingTable, name: str, members: list[LandingFile]) -> bool:
+    first = members[0]
+    folder = first.info.path.removesuffix(first.name.removeprefix(table.source.root)) + name
+    return files_at(folder).exists(f"{folder}/{_COMPLETE}") or is_settled(max(f.info.modified for f in members), table)

@@ -1,0 +1,64 @@
+"""Stores the difference that each snapshot of a table makes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from lakestow import sql
+from lakestow.changes.latest import with_keys_of
+from lakestow.changes.record import CHANGE_STAGE, OP, RECORD_COLUMNS, Schema
+from lakestow.changes.snapshots import differences
+from lakestow.errors import HeldBackError
+from lakestow.jobs.plan import TablePlan
+from lakestow.jobs.replace import guard_removal, replace_table
+from lakestow.jobs.snapshot_plan import Snapshot
+from lakestow.jobs.stages import apply_log
+from lakestow.jobs.work import Work, having
+from lakestow.landing.columns import Columns
+from lakestow.state.ledger import TableState
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+def store_snapshots(work: Work, plan: TablePlan, allow_removal: bool) -> None:
+    state = replace(plan.state, files=plan.state.files | plan.touched)
+    if not plan.replaces:
+        apply_log(work)  # a snapshot is compared with the live state, so nothing may be waiting
+        state = work.journal.state
+    for snapshot in plan.snapshots:
+        try:
+            _store(work, replace(state, snapshot=snapshot.order), snapshot, allow_removal)
+        except HeldBackError:
+            if snapshot is plan.snapshots[-1]:
+                raise
+            work.result.notes.append(f"The snapshot {snapshot.name} was passed over: it would remove too many rows.")
+            work.journal.record(having(state, snapshot.pieces, Columns(state.schema, state.hidden)))
+        state = work.journal.state
+
+
+def _store(work: Work, state: TableState, snapshot: Snapshot, allow_removal: bool) -> None:
+    # Only the latest snapshot is needed to start again.
+    state = replace(state, files={name: replace(record, in_force=False) for name, record in state.files.items()})
+    if not state.stored or not state.schema.keys:
+        replace_table(work, TablePlan(state, loads=snapshot.pieces, replaces=True), allow_removal)
+        return
+    with work.loading(state, snapshot.pieces) as (state, load):
+        schema = state.schema
+        source = load.rows if load.rows is not None else _no_rows(work, schema)
+        output = work.output(source, schema)
+        stored = work.table.read(output.schema)
+        position = f"{CHANGE_STAGE}{snapshot.order}!{work.journal.next_number():013d}"
+        changes = differences(source, output, stored, schema, position)
+        if load.bad is not None:  # a row that is in quarantine was not deleted
+            deletes = with_keys_of(changes.where(f"{OP} = 'D'"), load.bad, schema, "left_anti")
+            changes = changes.where(f"{OP} != 'D'").unionByName(deletes)
+        guard_removal(work, changes.where(f"{OP} = 'D'").count(), stored.count(), allow_removal)
+        work.journal.commit("log", state, lambda number: work.log_of(state).append(changes, schema, number))
+    apply_log(work, one_batch=True)
+
+
+def _no_rows(work: Work, schema: Schema) -> DataFrame:
+    columns = (f"CAST(NULL AS {kind}) AS {sql.name(name)}" for name, kind in (RECORD_COLUMNS | schema.columns).items())
+    return work.spark.range(0).selectExpr(*columns)
