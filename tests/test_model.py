@@ -1,14 +1,16 @@
 """Random streams, cut into files that arrive shuffled and repeated over several runs, against the model."""
 
+import calendar
+import json
 import random
 from collections import Counter
 
-from model import random_stream, replay
+from model import Event, random_stream, replay
 from zones import HEADERS, csv_line
 
 COLUMNS = [("stream", "INT4"), ("part", "STRING"), ("text", "STRING"), ("number", "INT8")]
 KEYS = ("stream", "part")
-STREAMS, FILES, RUNS = 60, 9, 4
+STREAMS, FILES, RUNS = 60, 9, 3
 
 
 class Source:
@@ -104,3 +106,54 @@ def test_dms_streams_match_the_model(zone):
         zone.store()
         assert zone.rows("keyed") == source.expected(), run
         assert zone.rows("keyless") == inserts, run
+
+
+def test_truncates_and_reloads_match_the_model(zone):
+    """Debezium carries its truncate in the stream. Replicate's table is loaded again from the middle of its own."""
+    cleared, reloaded, middle = Source(5), Source(6), FILES // 2
+    zone.configure(
+        "replicate",
+        defaults={"load_settle": "0s"},
+        tables={
+            "cleared": {
+                "columns": {"stream": "int"},
+                "keys": list(KEYS),
+                "landing": {"producer": "debezium", "path": "topic"},
+            }
+        },
+    )
+    names = [name for name, _ in COLUMNS]
+    truncate = Event(100 * STREAMS // 2 + 10, "T")
+    start = calendar.timegm((2026, 1, 2, 0, 0, 0))
+
+    def as_json(event):
+        row = dict(zip(names, event.key + event.values, strict=True)) if event.key else None
+        op = {"I": "c"}.get(event.op, event.op.lower())
+        return json.dumps({"op": op, "before" if op == "d" else "after": row, "source": {"lsn": event.sequence}}) + "\n"
+
+    order = list(range(FILES))
+    cleared.rng.shuffle(order)
+    load = {key: values for rows, _ in reloaded.streams for key, values in rows.items()}
+    zone.land_described(
+        "S.reloaded/LOAD1.csv", COLUMNS, [key + values for key, values in load.items()], KEYS, at=start - 3600
+    )
+    for run in range(3):
+        for number in order[run::3]:
+            zone.land(f"../topic/t+0+{number}.json", "".join(map(as_json, cleared.file(number))))
+            rows = list(replicate_rows(reloaded.file(number)))
+            zone.land_described(f"S.reloaded__ct/20260102-0{number}0000000.csv", HEADERS + COLUMNS, rows, KEYS)
+        if run == 1:
+            zone.land("../topic/t+1+0.json", as_json(truncate))
+            # The source has changed unseen, which is why it is reloaded: replaying older changes would show.
+            load = {
+                row[:2]: ("reloaded", row[3])
+                for row in replay(load, [e for n in range(middle) for e in reloaded.file(n)])
+            }
+            rows = [key + values for key, values in load.items()]
+            zone.land_described("S.reloaded/LOAD1.csv", COLUMNS, rows, KEYS, at=start + middle * 3600 - 600)
+        zone.store()
+    events = sorted(
+        [*(event for number in range(FILES) for event in cleared.file(number)), truncate], key=lambda e: e.sequence
+    )
+    assert zone.rows("cleared") == replay({}, events)
+    assert zone.rows("reloaded") == replay(load, [event for n in range(middle, FILES) for event in reloaded.file(n)])

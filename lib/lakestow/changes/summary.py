@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from lakestow import sql
+from lakestow.changes.key_filter import KeyFilter, key_filter_of
 from lakestow.changes.record import ABSENT, FILE, OP, OPENS_SNAPSHOT, POSITION, TRIMMED, WRITTEN_AT, Schema, sequence_of
-from lakestow.config.types import INTEGER_DIGITS
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -31,12 +31,10 @@ class Summary:
     lowest_load: str | None
     snapshot: tuple[str, float] | None  # the sequence and time of the last one that the stream began
     load_files: list[str]
-    key_range: tuple[int, int] | None  # of the first key, where that is a whole number and never NULL
+    key_filter: KeyFilter | None
 
 
 def summarize(changes: DataFrame, schema: Schema) -> Summary:
-    numbered = bool(schema.keys) and schema.columns[schema.keys[0]] in INTEGER_DIGITS
-    key = sql.name(schema.keys[0]) if numbered else "CAST(NULL AS int)"
     sizes = (
         f"coalesce(octet_length(CAST({sql.name(name)} AS string)), 0L)"
         for name, kind in schema.columns.items()
@@ -57,7 +55,9 @@ def summarize(changes: DataFrame, schema: Schema) -> Summary:
         f"max(IF({opens}, struct({sequence_of()}, -unix_micros({WRITTEN_AT})), NULL)) AS snapshot",
         f"collect_set(IF({OP} = 'L', {FILE}, NULL)) AS load_files",
         f"coalesce(sum({TRIMMED}), 0) AS trimmed",
-        f"IF(count({key}) = count(*) AND count(*) > 0, array(min({key}), max({key})), NULL) AS key_range",
+        f"{key_filter_of(schema)} AS key_filter",
     ).collect()[0]
     snapshot = row.snapshot and (row.snapshot[0], -row.snapshot[1] / 1e6)
-    return Summary(**{**row.asDict(), "key_range": row.key_range and tuple(row.key_range), "snapshot": snapshot})
+    return Summary(
+        **{**row.asDict(), "key_filter": row.key_filter and KeyFilter(*row.key_filter), "snapshot": snapshot}
+    )

@@ -74,7 +74,7 @@ def apply_log(work: Work, one_batch: bool = False, allow_removal: bool = False) 
         journal.check_lease()
         reaches_back = after.horizon.moves and (new.partial or state.horizon.is_late(new))  # to keys outside the batch
         hints = Hints(
-            None if reaches_back else new.key_range, new.bytes < _FEW_BYTES and not reaches_back, after.horizon.partial
+            None if reaches_back else new.key_filter, new.bytes < _FEW_BYTES and not reaches_back, after.horizon.partial
         )
         written = table.put_and_remove(output.outcomes, output.schema, hints)
         journal.record(after)

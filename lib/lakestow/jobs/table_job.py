@@ -52,14 +52,15 @@ class TableJob:
         self._plan: TablePlan | None = None  # stays None while a batch is open, until that is settled
 
     def plan(self) -> int:
-        """Returns about how many bytes there are to read."""
+        """Returns about how many bytes there are to read, stored ones included."""
         with self._reporting():
             self._ledger, self._plan = self._read_ledger(), None
             if not (self._ledger and self._ledger.open):
                 self._plan = self._planned((self._ledger or Ledger()).state)
-        if not self._plan:
-            return 0 if self._result.error else sum(file.info.size for file in self._table.source.files)
-        return sum(piece.end - piece.start for piece in self._plan.pieces)
+        if self._result.error or (self._plan and not self._plan.needs_spark):
+            return 0
+        sizes = {name: record.size for name, record in (self._ledger or Ledger()).state.files.items()}
+        return sum((sizes | {file.name: file.info.size for file in self._table.source.files}).values())
 
     def execute(self, engine: Engine) -> TableResult:
         name, state_path = self._table.name, self._project.state_path

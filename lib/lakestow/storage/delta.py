@@ -99,9 +99,9 @@ class DeltaTable:
     def put_and_remove(self, outcomes: DataFrame, schema: Schema, hints: Hints) -> Written:
         self._fit(schema)
         same_key = [f"t.{key} <=> s.{key}" for key in map(sql.name, schema.keys)]
-        if key_range := hints.key_range:  # MERGE skips files only on conditions that name the target alone
+        if hints.key_filter:
             key = sql.name(schema.keys[0])
-            same_key[0] = f"t.{key} = s.{key} AND t.{key} BETWEEN {key_range[0]} AND {key_range[1]}"
+            same_key[0] = f"t.{key} = s.{key} AND {hints.key_filter.passes(f't.{key}')}"
         not_older = f"{sequence_of(f's.{POSITION}')} >= {sequence_of(f't.{POSITION}')}"
         differs = f"s.{POSITION} != t.{POSITION}"
         if hints.revisions:  # comparing values makes Delta read every column of the files that it touches

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from lakestow.changes.key_filter import KeyFilter
 from lakestow.changes.record import Schema
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class Written:
 class Hints:
     """What is known of some outcomes, to make applying them cheaper."""
 
-    key_range: tuple[int, int] | None = None  # of the first key, which is then never NULL
+    key_filter: KeyFilter | None = None  # with one, the first key is never NULL
     few: bool = False  # they fit in memory many times over
     revisions: bool = False  # a stored row may get other values at the position that it has
 

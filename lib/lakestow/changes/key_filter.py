@@ -1,0 +1,48 @@
+"""A test that the first keys of a batch pass, and few others do.
+
+MERGE shuffles every stored row that its condition on the target lets through, and skips files by that
+condition alone. A literal list of the keys would take longer to plan than to run.
+"""
+
+from base64 import b64encode
+from dataclasses import dataclass
+
+from lakestow import sql
+from lakestow.changes.record import Schema
+from lakestow.config.types import INTEGER_DIGITS
+
+_MOST_BUCKETS = 1 << 19
+_BUCKETS_PER_KEY = 8
+
+
+@dataclass(frozen=True)
+class KeyFilter:
+    kind: str
+    lowest: int | str
+    highest: int | str
+    buckets: list[int]
+
+    def passes(self, key: str) -> str:
+        in_range = f"{key} BETWEEN {sql.literal(self.lowest)} AND {sql.literal(self.highest)}"
+        size = max(8, 1 << (len(self.buckets) * _BUCKETS_PER_KEY).bit_length() - 1)
+        if size > _MOST_BUCKETS:
+            return in_range
+        marks = bytearray(size)  # a byte each, since Spark has no quick test for one bit of a binary
+        for bucket in self.buckets:
+            marks[bucket % size] = 1
+        marked = f"substring(unbase64('{b64encode(marks).decode()}'), {_bucket(key, self.kind, size)} + 1, 1) = X'01'"
+        return f"{in_range} AND {marked}"
+
+
+def key_filter_of(schema: Schema) -> str:
+    """SQL: an aggregate that gives a KeyFilter's fields, or NULL where a key is NULL or of another type."""
+    kind = schema.columns[schema.keys[0]] if schema.keys else ""
+    if kind not in (*INTEGER_DIGITS, "string"):
+        return "NULL"
+    key, kind = sql.name(schema.keys[0]), "string" if kind == "string" else "bigint"
+    fields = f"'{kind}', min({key}), max({key}), collect_set({_bucket(key, kind, _MOST_BUCKETS)})"
+    return f"IF(count({key}) = count(*) AND count(*) > 0, struct({fields}), NULL)"
+
+
+def _bucket(key: str, kind: str, size: int) -> str:
+    return f"(hash(CAST({key} AS {kind})) & {size - 1})"
