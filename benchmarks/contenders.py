@@ -58,13 +58,13 @@ class Merge:
 class Lakestow:
     """The whole job: project file, discovery, checks, ledger, change log and table."""
 
-    def __init__(self, spark, folder, producer="dms", **table):
+    def __init__(self, spark, folder, **table):
         self.spark, self.folder = spark, folder
-        self.landing = folder / ("landing/SHOP/ORDERS" if producer == "dms" else "landing/orders")
+        self.landing = folder / "landing/SHOP/ORDERS"
         self.landing.mkdir(parents=True)
         project = {
             "project": "bench",
-            "landing": {"path": "landing", "producer": producer},
+            "landing": {"path": "landing", "producer": "dms"},
             "storage": {"path": "storage"},
             "tables": {"orders": {"keys": ["id"], **table}},
         }

@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 from collections import Counter
 from datetime import date, datetime, timezone
 from decimal import Decimal
@@ -59,6 +60,11 @@ def settings_for(folder, table, schema):
 
 
 def as_selected(value, expected):
+    if isinstance(value, str) and isinstance(expected, str) and re.fullmatch(r"-?\d+\.\d+|\{\".*", expected):
+        # The files themselves drop a numeric's trailing zeros, and the spaces in MySQL's JSON.
+        return (
+            expected if json.loads(value, parse_float=Decimal) == json.loads(expected, parse_float=Decimal) else value
+        )
     if isinstance(value, datetime):
         return value.replace(tzinfo=None).isoformat(timespec="microseconds") + "Z" * str(expected).endswith("Z")
     if isinstance(value, Decimal):
@@ -130,7 +136,7 @@ def test_other_projects_samples(zone):
     )
 
 
-def event(op, row, at=1000, **source):
+def event(op, row, at=1000, /, **source):
     return {
         "before": row if op == "d" else None,
         "after": None if op == "d" else row,

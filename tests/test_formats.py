@@ -106,7 +106,7 @@ def test_sequence_files_and_snappy_text(zone, hadoop):
             files, conf, path, text, text, java.io.SequenceFile.CompressionType.valueOf(kind), codec(name)
         )
         for key, value in rows:
-            writer.append(java.io.Text("ignored"), java.io.Text(key + "\x01" + (value or "\\N")))
+            writer.append(java.io.Text("ignored"), java.io.Text(key + "\x01" + ("\\N" if value is None else value)))
             if key == "20":
                 writer.sync()
         writer.close()

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from lakestow.config import types, units
@@ -111,3 +113,9 @@ def test_type_names():
 )
 def test_widening_loses_nothing(one, other, wider):
     assert types.widen(one, other) == types.widen(other, one) == wider
+
+
+def test_the_project_files_in_the_docs_load(tmp_path):
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    examples = [text for page in pages for text in re.findall(r"(?s)```yaml\n(.*?)```", page.read_text())]
+    assert {load(tmp_path, text).landing.producer for text in examples} == {"replicate", "dms", "debezium"}

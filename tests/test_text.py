@@ -48,7 +48,7 @@ def as_hive_writes(value):
             "",
             lambda value: csv_line([value]),
         ),
-        ({"field_delimiter": "\\001", "escape": "\\"}, "\x01", "\n", "\\N", as_hive_writes),
+        ({"header": "names", "field_delimiter": "\\001", "escape": "\\"}, "\x01", "\n", "\\N", as_hive_writes),
         ({"encoding": "utf-16", "field_delimiter": "\t"}, "\t", "\r\n", "", lambda value: csv_line([value])),
     ],
     ids=["rfc 4180", "backslash in quotes", "long delimiters", "hive", "utf-16"],

@@ -1,6 +1,7 @@
 """The one way in which the driver reaches files."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -113,3 +114,8 @@ def read_bytes(path: str) -> bytes | None:
             return stream.read()
     except FileNotFoundError:
         return None
+
+
+def unglobbed(path: str) -> str:
+    """A path that Spark's readers take as it is, not as a pattern."""
+    return re.sub(r"([\\\[\]{}*?])", r"\\\1", path)

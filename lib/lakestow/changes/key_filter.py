@@ -23,7 +23,12 @@ class KeyFilter:
     buckets: list[int]
 
     def passes(self, key: str) -> str:
-        in_range = f"{key} BETWEEN {sql.literal(self.lowest)} AND {sql.literal(self.highest)}"
+        lowest, highest = self.lowest, self.highest
+        if isinstance(lowest, int) and isinstance(highest, int):
+            # Numbers become part of Spark's generated code. Round ones recur, and find it compiled already.
+            step = 1 << max(0, (highest - lowest).bit_length() - 1)
+            lowest, highest = lowest // step * step, highest // step * step + step - 1
+        in_range = f"{key} BETWEEN {sql.literal(lowest)} AND {sql.literal(highest)}"
         size = max(8, 1 << (len(self.buckets) * _BUCKETS_PER_KEY).bit_length() - 1)
         if size > _MOST_BUCKETS:
             return in_range

@@ -52,4 +52,8 @@ def reload_since(table: LandingTable, cut: float) -> Reload:
 
 
 def _load_pieces(table: LandingTable) -> list[Piece]:
-    return [whole_piece(table, file, version=0) for file in table.source.files if file.is_load]
+    return [
+        whole_piece(table, file, version=0)
+        for file in sorted(table.source.files, key=lambda f: f.order)
+        if file.is_load
+    ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -52,8 +53,6 @@ def local_settings() -> dict[str, str]:
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.python.sql.dataFrameDebugging.enabled": "false",
-        # The default file system keeps a checksum beside each file, and refuses names that hold a colon.
-        "spark.hadoop.fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
     }
 
 
@@ -140,9 +139,9 @@ class Engine:
             conf.setIfMissing("spark.log.level", "OFF")
         spark = SparkSession.builder.config(conf=conf).getOrCreate()
         try:
-            spark.sql("EXPLAIN VACUUM t")  # only Delta's parser knows the word
-        except Exception as error:
-            if "PARSE_SYNTAX_ERROR" in str(error) or "DeltaCatalog" in str(error):
+            spark.read.format("delta").load("")
+        except Exception as error:  # with Delta, the complaint is about the path
+            if re.search("DATA_SOURCE_NOT_FOUND|ClassNotFoundException|Cannot find catalog plugin", str(error)):
                 spark.stop()
                 package = delta_package(__version__)
                 raise LakestowError(f"This Spark has no Delta. Pass --packages {package} to spark-submit.") from None

@@ -13,7 +13,7 @@ from lakestow import sql
 from lakestow.changes.latest import row_values
 from lakestow.changes.record import OP, POSITION, STORED_COLUMNS, Schema, sequence_of
 from lakestow.config import types
-from lakestow.files import files_at, read_bytes
+from lakestow.files import files_at, read_bytes, unglobbed
 from lakestow.storage.table import Hints, Written
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class DeltaTable:
         if any("struct<" in kind for kind in schema.columns.values()):
             return None
         columns = ", ".join(f"{sql.name(name)} {kind}" for name, kind in schema.columns.items())
-        return self.spark.read.schema(columns).option("__globPaths__", "false").parquet(*added)
+        return self.spark.read.schema(columns).parquet(*map(unglobbed, added))
 
     def read(self, schema: Schema | None = None) -> DataFrame:
         rows = self.spark.read.format("delta").load(self.path)

@@ -13,6 +13,7 @@ from lakestow import sql
 from lakestow.changes.record import FILE
 from lakestow.config.models import TextSettings
 from lakestow.errors import BadInputError
+from lakestow.files import unglobbed
 from lakestow.landing.problems import Problem
 from lakestow.landing.source import LandingFile
 
@@ -124,12 +125,19 @@ class Reading:
     secret: bool = False
 
 
+def open_files(reader: DataFrameReader, paths: list[str]) -> DataFrame:
+    """Takes the paths as they are, not as patterns."""
+    # The default local file system trusts stale checksum files, and refuses names that hold a colon.
+    raw = {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}
+    return reader.options(**raw).load([unglobbed(path) for path in paths])
+
+
 def load(reader: DataFrameReader, pieces: list[Piece], *columns: str) -> DataFrame:
     """Reads the pieces' files, and adds to each row what is known of its file."""
     from pyspark.sql.functions import expr
 
     paths = [piece.file.info.path for piece in pieces]
-    frame = reader.option("__globPaths__", "false").load(paths)
+    frame = open_files(reader, paths)
     uris = [_as_uri(path).split("/") for path in paths]
     depth = next(n for n in range(1, max(map(len, uris)) + 1) if len({tuple(u[-n:]) for u in uris}) == len(uris))
     frame = frame.selectExpr(

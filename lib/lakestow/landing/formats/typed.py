@@ -23,6 +23,7 @@ from lakestow.landing.formats.rows import (
     check_names,
     file_problems,
     load,
+    open_files,
     unreadable,
 )
 
@@ -75,7 +76,7 @@ def _read_shape(reading: Reading, pieces: list[Piece], kind: str, logical: dict[
         options = {"ignoreExtension": "true", "datetimeRebaseMode": "CORRECTED"} if kind == "avro" else {}
         return reading.spark.read.format(kind).options(**options)
 
-    first = reader().option("__globPaths__", "false").load(pieces[0].file.info.path)
+    first = open_files(reader(), [pieces[0].file.info.path])
     held = sql.column_types(first)
     check_names(pieces[0], first.columns, reading.secret)
     # Hive leaves the names out of some ORC files, and Replicate's .dfm has them.
