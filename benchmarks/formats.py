@@ -34,9 +34,8 @@ def _compare(spark, folder, rows, kind, options, turn):
     work, source = folder / "work", base_rows(spark, rows, files=4)
     if kind in _HIVE:  # Spark reads these only through a Hive table
         serde = "ROW FORMAT SERDE 'org.apache.hadoop.hive.serde2.columnar.ColumnarSerDe'" if kind == "rcfile" else ""
-        spark.sql(
-            f"CREATE TABLE landed ({source._jdf.schema().toDDL().replace(' NOT NULL', '')}) {serde} STORED AS {kind} LOCATION '{work}/files'"
-        )
+        columns = ", ".join(map(" ".join, source.dtypes))
+        spark.sql(f"CREATE TABLE landed ({columns}) {serde} STORED AS {kind} LOCATION '{work}/files'")
         source.write.insertInto("landed")
         landed = spark.table("landed")
     else:

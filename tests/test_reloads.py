@@ -57,6 +57,22 @@ def test_a_reload_waits_until_it_settles(loaded):
     assert planned(zone, state, reload=True) == (["1"], True)
 
 
+def test_one_edited_load_file_does_not_drop_the_others(loaded):
+    zone, state = loaded
+    zone.land("S/T/LOAD00000002.csv", "id\nedited\n", at=DAY + HOUR)
+    with pytest.raises(LakestowError, match=r"LOAD00000001\.csv was not written again"):
+        planned(zone, state)
+    assert planned(zone, state, allow_removal=True) == (["2"], True)
+
+
+def test_a_load_file_that_was_still_empty_is_no_reload(loaded):
+    zone, state = loaded
+    zone.land("S/T/LOAD00000006.csv.gz", b"")
+    state = as_if_stored(zone, state)
+    zone.land("S/T/LOAD00000006.csv.gz", "id\n6\n")
+    assert planned(zone, state)[1] is False
+
+
 def test_starting_again_needs_the_files(loaded):
     zone, state = loaded
     (zone.landing / "S/T/LOAD00000001.csv").unlink()

@@ -1,15 +1,14 @@
 """Plans a table's part in a run, as plain data and without Spark."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 from lakestow.changes.resolve import Horizon
-from lakestow.config import types
-from lakestow.errors import LakestowError
-from lakestow.jobs.pending import Pending, find_pending, is_settled, record_of, whole_piece
-from lakestow.jobs.reloads import Reload, find_reload, reload_since
+from lakestow.errors import HeldBackError, LakestowError
+from lakestow.jobs.pending import Pending, find_pending, is_settled, record_of
+from lakestow.jobs.recipe import recipe_of, why_start_again
+from lakestow.jobs.reloads import Reload, after_reload, find_reload, rejoined, reload_since
 from lakestow.jobs.snapshot_plan import Snapshot, due_snapshots
-from lakestow.landing.columns import names_of, spelling
 from lakestow.landing.formats.rows import Piece
 from lakestow.landing.source import LandingTable
 from lakestow.state.ledger import FileRecord, TableState
@@ -58,9 +57,16 @@ def plan_table(table: LandingTable, state: TableState, options: StoreOptions) ->
         pending.notes.append(
             "Its landing files are gone. If the source table was truncated, its old rows are still stored."
         )
-    reason = _why_start_again(table, state, pending)
+    reason = why_start_again(table, state, pending)
     if reload and not options.reload and not is_settled(reload.last_modified, table):
         return TablePlan(state, applies=False, notes=[*pending.notes, RELOAD_ARRIVING])
+    if reload and reload.lacks_start and options.reload_from is None and not options.allow_removal:
+        raise HeldBackError(
+            f"Held back: {reload.pieces[0].file.name} has new content, which makes it a reload, but "
+            f"{reload.lacks_start} was not written again. "
+            "To keep the other load files, run store --reload-from TIME with a time before them all. "
+            "To drop them, run again with --allow-removal."
+        )
     if options.reload_from is not None:
         return _start_again(table, state, reload_since(table, options.reload_from), None)
     if reason or (options.reload and not reload):
@@ -74,10 +80,10 @@ def plan_table(table: LandingTable, state: TableState, options: StoreOptions) ->
     if reload and options.only == "changes":
         return TablePlan(state, applies=False, notes=["A reload comes first; run without --only changes."])
     if reload:
-        return TablePlan(_after(reload, state), reload.pieces, changes, replaces=True, notes=pending.notes)
+        return TablePlan(after_reload(reload, state), reload.pieces, changes, replaces=True, notes=pending.notes)
     return TablePlan(
         state,
-        loads=[] if options.only == "changes" else loads + _rejoined(table, state, pending),
+        loads=[] if options.only == "changes" else loads + rejoined(table, state, pending),
         changes=[] if options.only == "load" else changes,
         follows_ddl=options.only != "load"
         and bool(state.files)
@@ -89,7 +95,7 @@ def plan_table(table: LandingTable, state: TableState, options: StoreOptions) ->
 
 
 def _plan_snapshots(table: LandingTable, state: TableState, options: StoreOptions) -> TablePlan:
-    reason = _why_start_again(table, state, Pending())
+    reason = why_start_again(table, state, Pending())
     if reason or options.reload:
         fresh = _fresh(table, state, {}, None)
         due, pending = due_snapshots(table, fresh)
@@ -116,73 +122,9 @@ def _fresh(table: LandingTable, state: TableState, files: dict[str, FileRecord],
     )
 
 
-def recipe_of(table: LandingTable) -> dict[str, Any]:
-    """The settings that decide what the stored rows hold. Rows stored under other ones are not exact."""
-    settings = table.settings
-    recipe = settings.model_dump(
-        include={"order_by", "op_column", "partial_updates", "snapshots", "rename", "drop", "computed", "where"},
-        exclude_defaults=True,
-    )
-    landing = {"producer", "timestamp_column", "sequence_column", "before_prefix", "header_prefix"}
-    recipe |= settings.landing.model_dump(include=landing, exclude_defaults=True)
-    return recipe | {"encodings": {name.lower(): kind for name, kind in settings.encodings.items()}}
-
-
-def _why_start_again(table: LandingTable, state: TableState, pending: Pending) -> str | None:
-    if state.source.lower() != table.source.full_name.lower():
-        return f"its source is now {table.source.full_name}, not {state.source}"
-    recipe, schema, keys = recipe_of(table), state.schema, table.settings.keys
-
-    def stored(name: str) -> str | None:
-        return next(filter(None, (spelling(schema, each) for each in reversed(names_of(name, table)))), None)
-
-    def differs(key: str) -> bool:
-        now, then = recipe.get(key), state.recipe.get(key)
-        if key in ("encodings", "rename", "drop"):  # what is said of a column that is still to come changes nothing
-            now, then = (each if isinstance(each, dict) else dict.fromkeys(each or [], "") for each in (now, then))
-            return any(
-                now.get(name) != then.get(name) and (name in then or spelling(schema, name) or stored(name))
-                for name in now | then
-            )
-        return now != then
-
-    changed = [key for key in sorted(recipe | state.recipe) if differs(key)]
-    if schema.columns and keys is not None and set(map(stored, keys)) != set(schema.keys):
-        changed.append("keys")
-    if any(map(stored, table.sensitive)) or set(state.hidden) - table.sensitive:
-        changed.append("sensitive_columns")
-    for name, kind in table.settings.columns.items():
-        held = schema.columns.get(stored(name) or "", kind)
-        if types.widen(held, kind) is None:
-            changed.append(f"columns.{name}")
-    return f"the setting {changed[0]} changed" if changed else pending.misread
-
-
-def _after(reload: Reload, state: TableState) -> TableState:
-    """The state in which a reload has replaced the earlier load, and the changes from before its cut."""
-    horizon = replace(state.horizon, cut=reload.cut, truncated_at="")
-    files = {
-        name: replace(record, in_force=False) if record.is_load or record.modified < reload.cut else record
-        for name, record in (state.files | {p.file.name: record_of(p) for p in reload.left_over}).items()
-    }
-    return replace(state, files=files, horizon=horizon)
-
-
-def _rejoined(table: LandingTable, state: TableState, pending: Pending) -> list[Piece]:
-    """Load files that a slow reload wrote again, unchanged, after the rest of it was published."""
-    again = [
-        f for f in table.source.files if f.is_load and f.name in pending.touched and not state.files[f.name].in_force
-    ]
-    pieces = (whole_piece(table, file, state.files[file.name].version) for file in again)
-    # A copy of the whole landing zone touches the load's own files too, and brings nothing back.
-    if any(record.is_load and record.in_force for record in pending.touched.values()):
-        return []
-    return [piece for piece in pieces if piece.written >= (state.horizon.cut or 0)]
-
-
 def _start_again(table: LandingTable, state: TableState, reload: Reload | None, reason: str | None) -> TablePlan:
     """Plans the table anew from its landing files. `reason` is None when the user asked for that."""
-    state = _after(reload, state) if reload else state
+    state = after_reload(reload, state) if reload else state
     present = {file.name: file for file in table.source.files}
     needed = {
         name: record for name, record in state.files.items() if record.in_force and name not in table.source.repeats

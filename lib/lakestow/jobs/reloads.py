@@ -1,8 +1,8 @@
 """Notices that the producer has loaded a table again, and which files make up that load."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from lakestow.jobs.pending import Pending, whole_piece
+from lakestow.jobs.pending import Pending, record_of, whole_piece
 from lakestow.landing.formats.rows import Piece
 from lakestow.landing.source import LandingTable
 from lakestow.state.ledger import TableState
@@ -13,6 +13,12 @@ class Reload:
     pieces: list[Piece]
     left_over: list[Piece]  # load files of an earlier load
     cut: float  # changes written from this time on are replayed over it
+
+    @property
+    def lacks_start(self) -> str | None:
+        """The first load file, if it is left out. A producer begins with that one, so a file was more likely edited."""
+        first = min(self.pieces + self.left_over, key=lambda piece: piece.file.order, default=None)
+        return first.file.name if first and first in self.left_over else None
 
     @property
     def last_modified(self) -> float:
@@ -57,3 +63,25 @@ def _load_pieces(table: LandingTable) -> list[Piece]:
         for file in sorted(table.source.files, key=lambda f: f.order)
         if file.is_load
     ]
+
+
+def after_reload(reload: Reload, state: TableState) -> TableState:
+    """The state in which a reload has replaced the earlier load, and the changes from before its cut."""
+    horizon = replace(state.horizon, cut=reload.cut, truncated_at="")
+    files = {
+        name: replace(record, in_force=False) if record.is_load or record.modified < reload.cut else record
+        for name, record in (state.files | {p.file.name: record_of(p) for p in reload.left_over}).items()
+    }
+    return replace(state, files=files, horizon=horizon)
+
+
+def rejoined(table: LandingTable, state: TableState, pending: Pending) -> list[Piece]:
+    """Load files that a slow reload wrote again, unchanged, after the rest of it was published."""
+    again = [
+        f for f in table.source.files if f.is_load and f.name in pending.touched and not state.files[f.name].in_force
+    ]
+    pieces = (whole_piece(table, file, state.files[file.name].version) for file in again)
+    # A copy of the whole landing zone touches the load's own files too, and brings nothing back.
+    if any(record.is_load and record.in_force for record in pending.touched.values()):
+        return []
+    return [piece for piece in pieces if piece.written >= (state.horizon.cut or 0)]

@@ -75,7 +75,14 @@ def read_batch(
     names = [*known.schema.columns, *(settings.keys or []), *settings.columns, *table.sensitive, "op"]
     names += [settings.landing.header_prefix + name for name in ("change_seq", "change_oper")]
     types = {name.lower(): kind for name, kind in (known.schema.columns | settings.columns).items()}
-    reading = Reading(spark, exact, frozenset(name.lower() for name in names), types, bool(table.sensitive))
+    reading = Reading(
+        spark,
+        exact,
+        frozenset(name.lower() for name in names),
+        types,
+        frozenset(map(str.lower, settings.columns)),
+        bool(table.sensitive),
+    )
     shapes = producer.rows(reading, pieces, table)
     if not shapes:
         return Batch(None, known, [], sequenced)

@@ -70,7 +70,7 @@ def _refuse_shared_names(found: Discovery) -> None:
                 )
         elif table.source.name_reused and not table.settings.source_table:
             found.clashes[name] = (
-                f"The source renamed {table.source.full_name} and gave that name to another table, so its folder holds both. "
+                f"The source renamed {table.source.full_name} and gave its name to another table. "
                 f"Reload it from the source, set {table.setting('source_table')}, and run store --reload-from TIME."
             )
     for name in found.clashes:

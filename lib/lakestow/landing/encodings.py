@@ -85,10 +85,13 @@ def _decimal_text(data: str, scale: str) -> str:
     small = "string(shiftright(shiftleft(bigint(conv(h, 16, -10)), 64 - length(h) * 4), 64 - length(h) * 4))"
     # Longer ones are multiplied out byte by byte, in limbs of 15 digits, lowest first. A negative number is
     # inverted on the way in, and gets its 1 added with the last byte.
-    byte = "abs(bigint(conv(substring(h, i * 2 - 1, 2), 16, 10)) - IF(h >= '8', 255, 0)) + IF(h >= '8' AND i * 2 = length(h), 1, 0)"
+    byte = "abs(bigint(conv(substring(h, i * 2 - 1, 2), 16, 10)) - IF(h >= '8', 255, 0))"
+    byte += " + int(h >= '8' AND i * 2 = length(h))"
+    start = f"named_struct('done', CAST(array() AS array<bigint>), 'carry', {byte})"
+    total, base = "(limb * 256 + s.carry)", 10**15
     step = (
-        f"aggregate(limbs, named_struct('done', CAST(array() AS array<bigint>), 'carry', {byte}), (s, limb) -> "
-        f"named_struct('done', array_append(s.done, (limb * 256 + s.carry) % {10**15}), 'carry', (limb * 256 + s.carry) DIV {10**15}), "
+        f"aggregate(limbs, {start}, "
+        f"(s, limb) -> named_struct('done', array_append(s.done, {total} % {base}), 'carry', {total} DIV {base}), "
         "s -> IF(s.carry > 0, array_append(s.done, s.carry), s.done))"
     )
     limbs = f"aggregate(sequence(1, int(length(h) / 2)), array(0L), (limbs, i) -> {step})"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from lakestow import sql
@@ -18,12 +18,12 @@ from lakestow.changes.record import (
     WRITTEN_AT,
     Schema,
     load_prefix,
-    sequence_of,
 )
 from lakestow.config import types
 from lakestow.errors import LakestowError
-from lakestow.landing import encodings, values
+from lakestow.landing.before_images import add_before_images, drop_idle_before_images
 from lakestow.landing.columns import names_of, spelling, visible
+from lakestow.landing.conversion import Conversion
 from lakestow.landing.formats.rows import FILE_ID, FILE_ORDER, FILE_TIME, IS_HEADER, NAME, ROW, Field, Rows
 from lakestow.landing.ordering import sortable
 from lakestow.landing.problems import PROBLEM, Problem, first_problem, shown
@@ -38,74 +38,20 @@ SHAPE_PROBLEM = "stow_shape_problem"  # found without looking at the row's value
 PLACE = (NAME, FILE_ID, FILE_ORDER, ROW, IS_HEADER, SHAPE_PROBLEM)
 
 
-@dataclass(frozen=True)
-class _Value:
-    """One field on its way from the file to its column. Each step is a column of its own, computed once."""
-
-    field: Field
-    target: str
-    number: int
-
-    @property
-    def raw(self) -> str:
-        return f"stow_r{self.number}"
-
-    @property
-    def absent(self) -> str:
-        return f"stow_a{self.number}" if self.field.absent else "false"
-
-    @property
-    def typed(self) -> str:
-        return f"stow_v{self.number}"
-
-    @property
-    def own_type(self) -> str:
-        return self.field.declared or self.target
-
-    def decoded(self) -> tuple[str, str]:
-        field = self.field
-        return encodings.decode(self.raw, field.held, field.encoding or "plain", field.scale)
-
-    def converted(self) -> str:
-        decoded, field = f"stow_d{self.number}", self.field
-        if field.held == "string" and self.own_type.startswith("array<"):
-            own = encodings.json_array(self.raw, self.own_type, field.encoding or "plain", field.scale)
-        else:
-            own = values.convert(decoded, self.decoded()[1], self.own_type)
-        return values.convert(own, self.own_type, self.target)
-
-    def trimmed(self) -> str | None:
-        if self.field.encoding:
-            return encodings.is_trimmed(self.raw, self.field.held, self.field.encoding)
-        return values.is_trimmed(self.raw) if (self.field.held, self.own_type) == ("string", "timestamp") else None
-
-    def misfit(self, table: LandingTable, when: str = "true") -> Problem:
-        field = self.field
-        fault = f" is not {values.expectation(self.own_type)}"
-        if field.encoding:
-            fault = f" is not {values.expectation(self.own_type).partition(' (w')[0]} encoded as {field.encoding}"
-        return Problem(
-            f"{when} AND {values.misfit(self.raw, field.held, self.typed, self.own_type)}",
-            f"concat({shown(self.raw, bool(table.sensitive))}, {sql.literal(fault)})",
-            f"Correct the file, or change {table.setting('columns')}.{field.name}",
-            field.name,
-        )
-
-
 def to_records(rows: Rows, events: Events, schema: Schema, table: LandingTable, load_number: int) -> DataFrame:
     """Change records, each with its place in its file and its first problem, if any."""
-    own: dict[str, _Value] = {}
+    own: dict[str, Conversion] = {}
     for field in visible(events.fields, table):
         name = spelling(schema, field.name) or field.name
         if field.inferred and types.widen(schema.columns[name], field.declared or "") != schema.columns[name]:
             field = replace(field, declared=None)
-        own[name] = _Value(field, schema.columns[name], len(own))
+        own[name] = Conversion(field, schema.columns[name], len(own))
     old_keys = {
-        key: _Value(replace(own[key].field, sql=field.sql, held=field.held), own[key].target, len(own) + index)
+        key: Conversion(replace(own[key].field, sql=field.sql, held=field.held), own[key].target, len(own) + index)
         for index, field in enumerate(visible(events.old_values, table))
         if (key := spelling(schema, field.name) or "") in schema.keys
     }
-    time = _Value(
+    time = Conversion(
         events.changed_at or Field("", "CAST(NULL AS string)"), "timestamp", len(own) + len(events.old_values)
     )
     time = replace(time, field=replace(time.field, declared="timestamp"))
@@ -131,9 +77,10 @@ def to_records(rows: Rows, events: Events, schema: Schema, table: LandingTable, 
             return f"CAST(NULL AS {kind})"
         return own[name].typed if name in schema.keys else f"IF({has_values}, {own[name].typed}, NULL)"
 
+    kept = f"IF({SHAPE_PROBLEM} IS NULL, {_as_json(own)}, stow_source_text)"
     records = frame.selectExpr(
         *PLACE,
-        f"IF({SHAPE_PROBLEM} IS NULL, {_as_json(own) if table.settings.on_bad_rows == 'quarantine' else 'NULL'}, stow_source_text) AS {RAW}",
+        f"{kept if table.settings.on_bad_rows == 'quarantine' else 'NULL'} AS {RAW}",
         f"coalesce({SHAPE_PROBLEM}, {first_problem(problems)}) AS {PROBLEM}",
         OP,
         f"{_position(events, order, load_number, rows.pieces[0].file.is_load)} AS {POSITION}",
@@ -146,11 +93,11 @@ def to_records(rows: Rows, events: Events, schema: Schema, table: LandingTable, 
         *(f"{value.typed} AS stow_old_{schema.keys.index(key)}" for key, value in old_keys.items()),
     )
     if old_keys:
-        return _add_before_images(records, schema, [schema.keys.index(key) for key in old_keys])
-    return _drop_idle_before_images(records, schema) if events.before_images else records
+        return add_before_images(records, schema, [schema.keys.index(key) for key in old_keys])
+    return drop_idle_before_images(records, schema) if events.before_images else records
 
 
-def _typed(rows: Rows, events: Events, wanted: list[_Value], secret: bool) -> DataFrame:
+def _typed(rows: Rows, events: Events, wanted: list[Conversion], secret: bool) -> DataFrame:
     raw = events.frame.selectExpr(
         *(NAME, FILE_ID, ROW, IS_HEADER, FILE, FILE_ORDER, FILE_TIME),
         f"{first_problem([*rows.problems, *events.problems])} AS {SHAPE_PROBLEM}",
@@ -166,7 +113,7 @@ def _typed(rows: Rows, events: Events, wanted: list[_Value], secret: bool) -> Da
     return decoded.selectExpr("*", *(f"{value.converted()} AS {value.typed}" for value in wanted))
 
 
-def _operation_problems(own: dict[str, _Value], schema: Schema, table: LandingTable) -> list[Problem]:
+def _operation_problems(own: dict[str, Conversion], schema: Schema, table: LandingTable) -> list[Problem]:
     if not schema.keys:
         fault = f"concat(IF({OP} = 'D', 'a delete', 'an update'), ' cannot find its row in a table with no keys')"
         return [Problem(f"{OP} IN ('U', 'D', 'B')", fault, f"Set {table.setting('keys')}", scope="batch")]
@@ -186,7 +133,7 @@ def _operation_problems(own: dict[str, _Value], schema: Schema, table: LandingTa
     return problems
 
 
-def _row_order(own: dict[str, _Value], schema: Schema, table: LandingTable) -> tuple[str, list[Problem]]:
+def _row_order(own: dict[str, Conversion], schema: Schema, table: LandingTable) -> tuple[str, list[Problem]]:
     declared = {name.lower() for name in table.settings.columns}
     keys, problems = [], []
     for name in table.settings.order_by:
@@ -212,46 +159,15 @@ def _position(events: Events, order: str, load_number: int, in_load_file: bool) 
     return f"concat({stage}, {sequence}, {FILE_ORDER}, {row}, IF(stow_opens_snapshot, '{OPENS_SNAPSHOT}', ''))"
 
 
-def _as_json(own: dict[str, _Value]) -> str:
+def _as_json(own: dict[str, Conversion]) -> str:
     fields = ", ".join(f"{sql.literal(name)}, {value.raw}" for name, value in own.items())
     return f"to_json(named_struct({sql.literal(OP)}, {OP}, {fields}))" if own else "NULL"
 
 
-def _absent(own: dict[str, _Value], schema: Schema, table: LandingTable) -> str:
+def _absent(own: dict[str, Conversion], schema: Schema, table: LandingTable) -> str:
     marks = []
     for name, value in own.items():
         unsent = f"{OP} = 'U' AND {value.raw} IS NULL" if table.settings.partial_updates else "false"
         if name not in schema.keys and (value.field.absent or table.settings.partial_updates):
             marks.append(f"IF({value.absent} OR {unsent}, {sql.literal(name.lower())}, NULL)")
     return f"nullif(array_compact(array({', '.join(marks)})), array())" if marks else "CAST(NULL AS array<string>)"
-
-
-def _add_before_images(records: DataFrame, schema: Schema, numbers: list[int]) -> DataFrame:
-    """Gives an update whose old key stands beside its new one a before image of its own."""
-    olds = {schema.keys[number]: f"stow_old_{number}" for number in numbers}
-    sent = sql.any_of(f"{old} IS NOT NULL" for old in olds.values())
-    moved = sql.any_of(f"NOT {old} <=> {sql.name(key)}" for key, old in olds.items())
-    images = f"IF({OP} = 'U' AND {PROBLEM} IS NULL AND {sent} AND {moved}, array(true, false), array(false))"
-    before = (
-        {OP: "'B'", TRIMMED: "0", ABSENT: "NULL"}
-        | dict.fromkeys(schema.columns.keys() - set(schema.keys), "NULL")
-        | olds
-    )
-    return records.selectExpr("*", f"explode({images}) AS stow_is_before").selectExpr(
-        *(
-            f"IF(stow_is_before, {before[name]}, {sql.name(name)}) AS {sql.name(name)}"
-            if name in before
-            else sql.name(name)
-            for name in records.columns
-            if name not in olds.values()
-        )
-    )
-
-
-def _drop_idle_before_images(records: DataFrame, schema: Schema) -> DataFrame:
-    """A before image matters only where the key changes, and most updates keep theirs."""
-    mine = f"struct({', '.join([f'{sequence_of()} AS stow_sequence', *map(sql.name, schema.keys)])})"
-    following = f"lead(IF({OP} = 'U', {mine}, NULL)) OVER (PARTITION BY {NAME} ORDER BY {ROW})"
-    good = f"{PROBLEM} IS NULL"
-    marked = records.selectExpr("*", f"{OP} = 'B' AND {good} AND {following} <=> {mine} AS stow_idle")
-    return marked.where("NOT stow_idle <=> true").drop("stow_idle")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -16,10 +17,8 @@ from lakestow.errors import BadInputError
 from lakestow.landing.encodings import BASE64
 from lakestow.landing.formats.lines import IN_FILE_ORDER, LINE, first_text, join_records, read_lines
 from lakestow.landing.formats.rows import (
-    FILE_FACTS,
     IS_HEADER,
     NAME,
-    ROW,
     Field,
     Piece,
     Reading,
@@ -56,7 +55,8 @@ def read(reading: Reading, pieces: list[Piece]) -> list[Rows]:
     shapes = []
     for rows in read_objects(reading, pieces):
         described = {c.name.lower(): c for layout in rows.pieces[0].description.layouts([]) for c in layout if c.type}
-        found = {profile.name.lower(): profile for _, profile in profiles(rows.frame, OBJECT) if profile}
+        typed = [*described, *reading.declared]
+        found = {profile.name.lower(): profile for _, profile in profiles(rows.frame, OBJECT, typed=typed) if profile}
         fields = []
         for name in dict.fromkeys([*described, *found]):
             value = member(OBJECT, *(found[name].spellings if name in found else [name]))
@@ -88,16 +88,17 @@ def read_objects(reading: Reading, pieces: list[Piece]) -> list[Rows]:
 
 
 def _read_group(reading: Reading, pieces: list[Piece], encoding: str, indented: bool) -> Rows:
-    lines, garbled = read_lines(replace(reading, exact=True), pieces, "\n", encoding)
+    exact = reading.exact or indented
+    lines, garbled = read_lines(replace(reading, exact=exact), pieces, "\n", encoding)
     if indented:  # an object that is spread over lines begins at the left edge
         starts = f"count_if(startswith({LINE}, '{{')) OVER ({IN_FILE_ORDER} ROWS UNBOUNDED PRECEDING)"
         lines = join_records(lines.selectExpr("*", f"{starts} AS stow_record"), "\n")
     lines = lines.where(f"btrim({LINE}, ' \\t\\r\\n') != ''")
-    counted = lines.selectExpr("*", f"count(*) OVER (PARTITION BY {NAME}) AS stow_count")
-    frame = counted.where("stow_offset >= stow_start").selectExpr(
-        *FILE_FACTS, ROW, LINE, "stow_garbled", "stow_count", f"false AS {IS_HEADER}"
-    )
-    rows = Rows(frame, [], pieces, [*file_problems(pieces, True, "stow_count"), garbled], text=LINE)
+    if exact:
+        lines = lines.selectExpr("*", f"count(*) OVER (PARTITION BY {NAME}) AS stow_count")
+        lines = lines.where("stow_offset >= stow_start")
+    frame = lines.selectExpr("*", f"false AS {IS_HEADER}")
+    rows = Rows(frame, [], pieces, [*file_problems(pieces, exact, "stow_count"), garbled], text=LINE)
     return parsed(rows, LINE)
 
 
@@ -151,17 +152,24 @@ def is_bare(value: str) -> str:
     return f"startswith({value}, '{_MARK}')"
 
 
-def profiles(frame: DataFrame, mapping: str, group: str = "NULL") -> list[tuple[str | None, Profile | None]]:
-    """One pass that finds the names in a map column, in their order, for each value of `group`."""
+def profiles(
+    frame: DataFrame, mapping: str, group: str = "NULL", typed: Collection[str] = ()
+) -> list[tuple[str | None, Profile | None]]:
+    """One pass that finds the names in a map column, in their order, for each value of `group`.
+
+    The values under the `typed` names, in lower case, are not looked at.
+    """
     from pyspark.sql.functions import expr
 
     entries = frame.selectExpr(f"CAST({group} AS string) AS stow_group", f"posexplode_outer({mapping})")
+    if typed:
+        skipped = f"lower(key) IN ({', '.join(map(sql.literal, typed))})"
+        entries = entries.selectExpr("stow_group", "pos", "key", f"IF({skipped}, NULL, value) AS value")
     number = "substring(value, 2)"
     # A double is safe where it prints as the same number again.
-    survives = (
-        f"length({number}) < 16 OR CAST(try_cast({number} AS double) AS string) = {number} OR (length({number}) < 25 AND "
-        f"try_cast(CAST(try_cast({number} AS double) AS string) AS decimal(38,22)) <=> coalesce(try_cast({number} AS decimal(38,22)), -1))"
-    )
+    printed = f"CAST(try_cast({number} AS double) AS string)"
+    same = f"length({number}) < 25 AND try_cast({printed} AS decimal(38,22)) = try_cast({number} AS decimal(38,22))"
+    survives = f"length({number}) < 16 OR {printed} = {number} OR ({same})"
     kind = sql.first_of(
         [
             ("value IS NULL", "NULL"),

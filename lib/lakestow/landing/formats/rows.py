@@ -122,6 +122,7 @@ class Reading:
     exact: bool
     known_names: frozenset[str] = frozenset()  # in lower case: these in a first row mark it as a header
     types: dict[str, str] = field(default_factory=dict)  # of the columns that are stored or declared, in lower case
+    declared: frozenset[str] = frozenset()  # those of them that the settings declare
     secret: bool = False
 
 

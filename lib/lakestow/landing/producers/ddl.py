@@ -12,7 +12,8 @@ from lakestow.landing.source import LandingTable, SourceTable
 
 DDL_TABLE = "attrep_ddl_history"
 DDL_COLUMNS = [
-    "SERVER_NAME", "TASK_NAME", "TABLE_OWNER", "TABLE_NAME", "CHANGE_SEQ", "TIMESTAMP", "TABLE_VERSION", "DDL_TYPE", "DETAILS",
+    "SERVER_NAME", "TASK_NAME", "TABLE_OWNER", "TABLE_NAME", "CHANGE_SEQ", "TIMESTAMP",
+    "TABLE_VERSION", "DDL_TYPE", "DETAILS",
 ]  # fmt: skip
 
 
