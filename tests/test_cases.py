@@ -104,6 +104,8 @@ def test_parquet_types_and_a_sensitive_column(zone):
     rows = sorted(tuple(row.values())[:-2] for row in zone.records("t"))
     assert rows == [(1, *values), (2**64 - 1, *values)]
     assert result.trimmed_times == 2
+    typo = zone.configure("dms", defaults={"keys": ["id"]}, sensitive_columns=["t.ssn", "t.mony"]).run()["t"]
+    assert "did you mean money?" in typo.error
     written = zone.written_bytes()
     assert b"12:34:56.789000" in written
     assert not [secret for secret in (b"078-05-1120", b"219-09-9999", b"457-55-5462") if secret in written]

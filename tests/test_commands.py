@@ -40,7 +40,10 @@ def test_demo_status_and_sql(tmp_path, spark, capsys):
     assert answer(
         "sql", "SELECT amount, stow_changed_at at, X'00ff' b, array(DATE'0001-01-01') d FROM Orders WHERE id = 1"
     ) == [{"amount": "19.90", "at": "2027-01-02T08:10:02.000000Z", "b": "00ff", "d": ["0001-01-01"]}]
-    for statement, message in [("SELECT * FROM order", "The tables are: orders"), ("DELETE FROM orders", "only reads")]:
+    for statement, message in [
+        ("SELECT * FROM order", "The tables are: orders"),
+        ("BEGIN UPDATE orders SET id = 1; END", "only reads"),
+    ]:
         with pytest.raises(SystemExit, match="1"):
             answer("sql", statement)
         assert message in capsys.readouterr().err

@@ -163,6 +163,7 @@ def test_each_connectors_order_and_each_wrapping(zone):
             {"commit_lsn": "27:0a", "change_lsn": None},
         ),
         *newer_first(4, {"commit_scn": "1000", "scn": "5"}, {"commit_scn": "999", "scn": "8"}),
+        event("x", {"id": 9, "v": "bad"}, lsn=1),
         None,
         {"op": "m", "source": {"lsn": 5}, "message": {"prefix": "p"}},
         {"key": {"id": 5}, "value": event("c", {"id": 5, "v": "new"}, lsn=7), "offset": 1},
@@ -176,7 +177,8 @@ def test_each_connectors_order_and_each_wrapping(zone):
     ]
     zone.land("db.public.t-0-0.gz", lines(*events))
     zone.land("topics/db/partition=0/db+0+0000000000.json", lines({"ddl": "CREATE TABLE t"}))
-    assert list(zone.configure("debezium", defaults={"keys": ["id"]}).store()) == ["t"]
+    assert list(zone.configure("debezium", defaults={"keys": ["id"], "on_bad_rows": "quarantine"}).store()) == ["t"]
+    assert [row["reason"] for row in zone.records("t_quarantine")] == ['"x" is not an operation']
     assert zone.rows("t") == bag(*((key, "new") for key in (1, 2, 3, 4, 5, 7)))
 
 
@@ -202,7 +204,7 @@ def test_placeholders_across_runs_and_a_second_snapshot(zone):
     assert zone.rows("t") == (before := bag((1, "X"), (2, "Y"), (4, "X")))
 
     again = [
-        event("r", {"id": 1, "doc": "X"}, 5000, lsn=90, snapshot="first"),
+        event("r", {"id": 1, "doc": "X"}, 5000, lsn=90, snapshot="true"),
         event("r", {"id": 2, "doc": "Z"}, 5001, lsn=90, snapshot="last"),
     ]
     zone.land(name(7), lines(*again, event("u", {"id": 1, "doc": "open at the snapshot"}, 5002, lsn=80)))
@@ -251,3 +253,8 @@ def test_decimals_of_any_length(spark):
         f"SELECT {value} FROM VALUES {', '.join(f'({encoded(*each)})' for each in numbers)} t(v)"
     ).collect()
     assert Counter(row[0] for row in rows) == Counter(f"{Decimal(f'{number}e{-scale}'):f}" for number, scale in numbers)
+
+
+def test_a_sensitive_column_that_is_renamed_within_a_batch_is_noticed(zone):
+    zone.land("t/1.json", lines(event("c", {"id": 1, "ssn": "x"}, lsn=1), event("c", {"id": 2, "tax_no": "y"}, lsn=2)))
+    assert "may be that one under another name" in zone.configure("debezium", sensitive_columns=["t.ssn"]).parse("t")

@@ -97,3 +97,11 @@ def test_someone_elses_folder_is_left_alone(dry_zone):
     with pytest.raises(LakestowError, match="lakestow did not make it"):
         store(dry_zone.configure("files").project)
     assert [path.name for path in dry_zone.storage.iterdir()] == ["thesis.txt"]
+
+
+@pytest.mark.parametrize(
+    ("producer", "name"), [("replicate", "task/S.A/LOAD1.csv"), ("dms", "task/HR/EMP/20270102-000000000.csv")]
+)
+def test_a_landing_path_that_is_too_high_is_refused(dry_zone, producer, name):
+    dry_zone.configure(producer).land(name, "id\n1\n")
+    assert ["further down" in result.error for result in dry_zone.run().values()] == [True]

@@ -60,7 +60,7 @@ def test_a_reload_waits_until_it_settles(loaded):
 def test_one_edited_load_file_does_not_drop_the_others(loaded):
     zone, state = loaded
     zone.land("S/T/LOAD00000002.csv", "id\nedited\n", at=DAY + HOUR)
-    with pytest.raises(LakestowError, match=r"LOAD00000001\.csv was not written again"):
+    with pytest.raises(LakestowError, match=r"LOAD00000001\.csv was not written with it"):
         planned(zone, state)
     assert planned(zone, state, allow_removal=True) == (["2"], True)
 
@@ -71,6 +71,16 @@ def test_a_load_file_that_was_still_empty_is_no_reload(loaded):
     state = as_if_stored(zone, state)
     zone.land("S/T/LOAD00000006.csv.gz", "id\n6\n")
     assert planned(zone, state)[1] is False
+
+
+@pytest.mark.parametrize(
+    ("name", "later", "is_reload"), [("1.csv", HOUR, True), ("1.csv", 30, False), ("1.csv.gz", HOUR, True)]
+)
+def test_a_load_that_comes_again_with_more_rows(loaded, name, later, is_reload):
+    zone, state = loaded
+    (zone.landing / "S/T/LOAD00000001.csv").unlink()
+    zone.land(f"S/T/LOAD0000000{name}", "id\n1\n6\n", at=DAY + later)
+    assert planned(zone, state)[1] == is_reload
 
 
 def test_starting_again_needs_the_files(loaded):
@@ -124,6 +134,10 @@ def test_only_a_snapshots_differences_become_changes(zone):
     assert zone.rows("t") == bag(("1", "a"), ("2", "changed"), ("4", "new"), (None, "no key"))
     assert (result.upserted, result.deleted) == (2, 1)
     assert zone.rows("keyless") == bag(("new",), ("new",))
+
+    zone.configure("files", defaults={"snapshots": True, "on_bad_rows": "quarantine"}, tables={"t": {"keys": ["id"]}})
+    zone.land("t/day=10b/1.csv", "id,v\n1,a\ntoo,many,fields\n4,new\n,no key\n", at=DAY)
+    assert zone.store()["t"].deleted == 0
 
     zone.land("t/day=8/1.csv", "id,v\n1,too late\n")
     zone.land("t/day=11/1.csv", first)

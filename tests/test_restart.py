@@ -42,6 +42,7 @@ def test_a_ledger_that_is_behind_is_refused_until_reload(zone):
     zone.land("S/T/LOAD00000001.csv", "id\n1\n")
     zone.store()
     backup = ledger.read_bytes()
+    shutil.copytree(zone.storage / "t", zone.folder / "backup")
     zone.land("S/T/LOAD00000002.csv", "id\n2\n")
     zone.store()
 
@@ -56,3 +57,6 @@ def test_a_ledger_that_is_behind_is_refused_until_reload(zone):
 
     shutil.rmtree(zone.storage / "t")
     assert "The table is gone" in zone.run()["t"].error
+    shutil.copytree(zone.folder / "backup", zone.storage / "t")
+    zone.land("S/T/LOAD00000003.csv", "id\n3\n")
+    assert "The table is behind its ledger" in zone.run()["t"].error

@@ -3,6 +3,10 @@
 import json
 from decimal import Decimal
 
+from lakestow.changes.ddl import DdlEvent
+from lakestow.config.models import TableSettings
+from lakestow.landing.columns import names_of
+from lakestow.landing.source import LandingTable, SourceTable
 from zones import HEADERS, bag, csv_line
 
 ID = ("id", "INT4")
@@ -53,7 +57,7 @@ def test_mappings_see_whole_rows(zone):
         "rename": {"id": "no", "state": "status"},
         "drop": ["price", "junk"],
         "columns": {"price": "decimal(5,2)", "quantity": "int", "junk": "int"},
-        "computed": {"total": "price * quantity"},
+        "computed": {"total": "int(price * quantity * quantity / quantity)"},
         "where": "status != 'void'",
         "partial_updates": True,
     }
@@ -62,6 +66,8 @@ def test_mappings_see_whole_rows(zone):
     zone.land("S/T/LOAD00000001.csv", header + "1,open,1.50,2,x\n2,open,1.00,1,x\n3,void,2.00,3,x\n")
     zone.land("S/BROKEN/LOAD00000001.csv", "id\n1\n")
     assert "The setting computed.x cannot be used" in zone.run()["broken"].error
+    zone.land("S/T/20270102-000000000.csv", "Op," + header + "U,1,,1,0,\n")
+    assert "computed.total or where fails on a row: Division by zero" in zone.run(tables=("t",))["t"].error
     zone.land("S/T/20270102-000000000.csv", "Op," + header + "U,1,,,4,\nU,2,void,,,\nU,3,open,,,\n")
     zone.store(tables=("t",))
     assert list(zone.records("t")[0])[:4] == ["no", "status", "quantity", "total"]
@@ -117,7 +123,7 @@ def test_bad_rows_go_to_quarantine_without_sensitive_values(zone):
     assert zone.store()["t"].quarantined == 2
     assert zone.rows("t") == bag((1, "a"), (3, "c"))
     assert zone.rows("t_quarantine") == bag(
-        ("S/T/LOAD00000001.csv", 3, "id", "the value is not an int", '{"stow_op":"L","id":"x","v":"b"}'),
+        ("S/T/LOAD00000001.csv", 3, "id", "the value is not an int", '{"stow_op":"L","v":"b"}'),
         ("S/T/20270102-000000000.csv", 2, None, "the row has 3 fields, but the header has 4", None),
     )
     assert zone.store()["t"].quarantined_in_all == 2
@@ -129,3 +135,24 @@ def test_bad_rows_go_to_quarantine_without_sensitive_values(zone):
     assert not [
         s for s in (b"078-05-1120", b"219-09-9999", b"457-55-5462", b"123-45-6789") if s in zone.written_bytes()
     ]
+
+
+def test_a_column_that_becomes_sensitive_leaves_the_quarantine(zone):
+    zone.configure("dms", defaults={"keys": ["id"], "on_bad_rows": "quarantine"})
+    zone.land("S/T/LOAD00000001.csv", "id,ssn\n1,x\n2,078-05-1120,y\n", at=1000)
+    zone.store()
+    assert b"078-05-1120" in zone.written_bytes()
+    zone.configure("dms", defaults={"keys": ["id"], "on_bad_rows": "quarantine"}, sensitive_columns=["t.ssn"]).store()
+    assert (zone.rows("t"), b"078-05-1120" in zone.written_bytes()) == (bag(("1",)), False)
+    zone.land("S/T/LOAD00000001.csv", "id,ssn\n1,x\n2,y\n", at=2000)
+    assert "the load had rows in quarantine" in zone.run()["t"].error
+
+
+def test_a_name_that_is_freed_by_a_rename_may_be_taken_by_another_column():
+    events = [
+        DdlEvent(str(n), "s", "t", "ALTER_TABLE", None, "", (pair,))
+        for n, pair in enumerate([("a", "old"), ("b", "a")])
+    ]
+    table = LandingTable("t", SourceTable("s", "t", ddl=events), TableSettings())
+    for present in (["a", "b"], ["old", "b"], ["old", "a"]):
+        assert [names_of(name, table, present)[-1] for name in present] == ["old", "a"]

@@ -120,3 +120,30 @@ def test_a_bad_file_is_named_with_its_row_and_cause(zone, name, content, message
 def test_a_first_row_is_never_taken_for_a_header_on_a_guess(zone):
     zone.land("S/T/LOAD00000001.csv", "north,red\nsouth,blue\n")
     assert "column_names" in zone.configure("dms").parse("t")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ("id,social\n1,078-05-1120\n", "id,ssn\n2,x\n", "t/1.csv: a column is new and ssn is missing"),
+        ("ssn,id\nx,1\n", "078-05-1120,2\n", "t/2.csv: a column is new and ssn is missing"),
+    ],
+)
+def test_a_sensitive_column_cannot_come_in_under_another_name(zone, first, second, message):
+    zone.land("t/1.csv", first)
+    zone.land("t/2.csv", second)
+    error = zone.configure("files", sensitive_columns=["t.ssn"]).parse("t")
+    assert (message in error, "078" in error) == (True, False)
+
+
+def test_a_file_that_lost_its_header_is_refused(zone):
+    zone.land("t/1.csv", "id,name\n1,a\n")
+    zone.land("t/2.csv", "2,b\n3,c\n")
+    assert "t/2.csv: it has none of the table's columns" in zone.configure("files").parse("t")
+
+
+def test_dms_words_do_not_swallow_source_columns(zone):
+    zone.land("S/T/20270102-000000000.csv", "Op,id,op,bi_op\nU,1,x,y\n")
+    zone.land("S/U/20270102-000000000.csv", "operation,id\nD,1\n")
+    assert zone.configure("dms", defaults={"keys": ["id"]}).parse("t") == [("1", "x", "y")]
+    assert "the file has no Op column" in zone.parse("u")

@@ -1,5 +1,8 @@
 """The errors that users see. Each says what happened, where, and what to do."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
+
 
 class LakestowError(Exception):
     """A run or a table cannot go on."""
@@ -23,3 +26,9 @@ class BadInputError(LakestowError):
 
 class HeldBackError(LakestowError):
     """A table waits for the user's decision."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """Ends a sentence about a name that was not found."""
+    close = get_close_matches(name.lower(), list(known), n=1, cutoff=0.75)
+    return f"; did you mean {close[0]}?" if close else "."

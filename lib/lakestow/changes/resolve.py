@@ -28,11 +28,16 @@ class Horizon:
     moves: bool = False
     lowest_load: str | None = None
     snapshot: tuple[str, float] | None = None
+    opened: str = ""
+    first_change: float | None = None
 
     def recut(self, summary: Summary) -> Horizon | None:
         """A stream that takes a second snapshot has reloaded its table. Gives the horizon that follows from that."""
         after = self.past(summary)
         if not after.snapshot or after.snapshot[0] == after.lowest_load or after.snapshot[1] == self.cut:
+            return None
+        follows_changes = after.first_change is not None and after.first_change < after.snapshot[1]
+        if after.opened != after.snapshot[0] and not follows_changes:
             return None
         return replace(after, cut=after.snapshot[1], truncated_at="")
 
@@ -43,6 +48,8 @@ class Horizon:
             truncated_at=max(self.truncated_at, summary.truncated_at or ""),
             partial=self.partial or summary.partial,
             moves=self.moves or summary.moves,
+            opened=max(self.opened, summary.opened or ""),
+            first_change=min(filter(None, (self.first_change, summary.first_change)), default=None),
             lowest_load=min(filter(None, (self.lowest_load, summary.lowest_load)), default=None),
             snapshot=max(filter(None, (self.snapshot, summary.snapshot)), key=lambda s: (s[0], -s[1]), default=None),
         )

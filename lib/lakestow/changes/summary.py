@@ -29,7 +29,9 @@ class Summary:
     moves: bool
     trimmed: int
     lowest_load: str | None
-    snapshot: tuple[str, float] | None  # the sequence and time of the last one that the stream began
+    snapshot: tuple[str, float] | None  # the sequence and first time of the last snapshot in the stream
+    opened: str | None  # the sequence of the last one whose first row said that it was the first
+    first_change: float | None  # when it was written
     load_files: list[str]
     key_filter: KeyFilter | None
 
@@ -40,7 +42,7 @@ def summarize(changes: DataFrame, schema: Schema) -> Summary:
         for name, kind in schema.columns.items()
         if kind in ("string", "binary") or "<" in kind
     )
-    opens = f"{OP} = 'L' AND endswith({POSITION}, '{OPENS_SNAPSHOT}')"
+    streamed = f"{OP} = 'L' AND contains({POSITION}, ' ')"
     row = changes.selectExpr(
         "count(*) AS rows",
         f"coalesce(sum({sql.total(sizes)}), 0) + count(*) * {200 + 16 * len(schema.columns)} AS bytes",
@@ -51,8 +53,10 @@ def summarize(changes: DataFrame, schema: Schema) -> Summary:
         f"coalesce(min({FILE}) < max({FILE}), false) AS several_files",
         f"count({ABSENT}) > 0 AS partial",
         f"count_if({IS_MOVE}) > 0 AS moves",
-        f"min(IF({OP} = 'L', {sequence_of()}, NULL)) AS lowest_load",
-        f"max(IF({opens}, struct({sequence_of()}, -unix_micros({WRITTEN_AT})), NULL)) AS snapshot",
+        f"min(IF({streamed}, {sequence_of()}, NULL)) AS lowest_load",
+        f"max(IF({streamed}, struct({sequence_of()}, -unix_micros({WRITTEN_AT})), NULL)) AS snapshot",
+        f"max(IF({streamed} AND endswith({POSITION}, '{OPENS_SNAPSHOT}'), {sequence_of()}, NULL)) AS opened",
+        f"min(IF({OP} != 'L', unix_micros({WRITTEN_AT}), NULL)) / 1e6 AS first_change",
         f"collect_set(IF({OP} = 'L', {FILE}, NULL)) AS load_files",
         f"coalesce(sum({TRIMMED}), 0) AS trimmed",
         f"{key_filter_of(schema)} AS key_filter",

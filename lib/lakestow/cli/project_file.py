@@ -15,6 +15,8 @@ def project_file(proposal: Proposal, landing: str, name: str) -> str:
         "landing:",
         f"  path: {_scalar(landing)}",
         f"  producer: {proposal.producer}",
+        *["  # timestamp_column: NAME   # if the task adds one; leave it out of column_names"]
+        * (proposal.producer == "dms"),
         "storage:",
         f"  path: {'../storage' if Path.cwd().is_relative_to(Path(landing).resolve()) else 'storage'}",
         "# sensitive_columns: [table.column]   # never written anywhere",

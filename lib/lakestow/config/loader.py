@@ -3,7 +3,7 @@
 import os
 import re
 from difflib import get_close_matches
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -29,7 +29,7 @@ def load_project(path: str | Path) -> Project:
         raise SettingsError(f"{path} cannot be read as YAML: {reason}") from None
 
     folder = Path(path).absolute().parent
-    context = {"resolve": lambda text: os.path.normpath(folder / Path(text).expanduser())}
+    context = {"resolve": lambda text: os.path.normpath(folder / os.path.expanduser(text))}  # noqa: PTH111 - Path's raises
     try:
         project = Project.model_validate(document.value(root, ()) if root else {}, context=context)
         _check_whole(project, document)
@@ -37,7 +37,7 @@ def load_project(path: str | Path) -> Project:
         for detail in invalid.errors():
             document.complain(tuple(part for part in detail["loc"] if part != "[key]"), _explain(detail))
     if document.errors:
-        lines = (f"{path}, line {line}: {text}" for line, text in sorted(document.errors.values()))
+        lines = (f"{path}, line {line}: {text}" for line, text in sorted(set(document.errors.values())))
         raise SettingsError("\n".join(lines))
     return project
 
@@ -115,9 +115,12 @@ def _explain(detail: ErrorDetails) -> str:
 
 def _check_whole(project: Project, document: _Document) -> None:
     landings = {project.landing.path, *(table.landing.path for table in project.tables.values())} - {""}
+    for setting, folder in (("landing", project.landing.path), ("storage", project.storage.path)):
+        if Path(folder).is_file():
+            document.complain((setting, "path"), "is a file; it must be a folder")
     for setting, path in (("storage", project.storage.path), ("state", project.state.path)):
         for landing in landings if path else ():
-            one, other = PurePosixPath(landing), PurePosixPath(str(path))
+            one, other = Path(landing).resolve(), Path(str(path)).resolve()
             if one.is_relative_to(other) or other.is_relative_to(one):
                 document.complain((setting, "path"), f"overlaps the landing zone {landing}; keep them apart")
     for name in ("", *project.tables):

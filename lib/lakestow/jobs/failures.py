@@ -14,14 +14,28 @@ def explain(error: Exception, table: LandingTable) -> str:
         return str(known)
     if isinstance(error, OSError):
         return f"{error.filename or 'A file'}: {error.strerror or error}. Put that right, and run again."
-    text = str(error)
-    causes = re.findall(r"(?m)^(?:Caused by)?: [\w.$]+: (.+)", text)
-    cause = (causes[-1] if causes else text.strip().partition("\n")[0])[:400].rstrip(". ")
+    text, cause = str(error), cause_of(error)
     if failed := re.search(r"(?:error while reading file|could not be read in file) (\S+)", text):
         path = unquote(failed[1]).rstrip(".")
         for file in table.source.files:
             if path.endswith(file.info.path):
                 return str(unreadable(file.name, "it is damaged or cut short" if table.sensitive else cause))
+    mappings = [f"computed.{name}" for name in table.settings.computed] + ["where"] * bool(table.settings.where)
+    if mappings and (
+        failed := re.search(
+            r"\[\w+(?:\.\w+)?\] (?=[^\n]*SQLSTATE: 22)(.+?)(?: Use `| Correct the| If nec| SQLSTATE)", text
+        )
+    ):
+        return (
+            f"{table.setting(' or '.join(mappings))} fails on a row: {failed[1]} Nothing was applied. Correct the row, "
+            "give its column a type under columns, or allow for it with try_divide, try_cast or a CASE."
+        )
     if "OutOfMemoryError" in text:
         return "Spark ran out of memory. Raise spark.driver.memory under spark, and run again."
     return f"{type(error).__name__}: {cause}. The table keeps its last good state; the run's log has the details."
+
+
+def cause_of(error: Exception) -> str:
+    """The innermost message in a Java stack trace."""
+    causes = re.findall(r"(?m)^(?:Caused by)?: [\w.$]+: (.+)", str(error))
+    return str(causes[-1] if causes else str(error).strip().partition("\n")[0])[:400].rstrip(". ")

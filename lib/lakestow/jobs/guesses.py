@@ -53,7 +53,7 @@ def guess_types(shapes: list[Events], known: dict[str, str], is_debezium: bool) 
     }
     if not fields:
         return {}
-    rows = _values(shapes, list(fields)).where("op IN ('L', 'I', 'U')")
+    rows = sql.fenced(_values(shapes, list(fields)), "op").where("op IN ('L', 'I', 'U')")
     cells = rows.selectExpr(f"posexplode(array({', '.join(f'c{n}' for n in range(len(fields)))})) AS (pos, v)").where(
         "v != ''"
     )
@@ -95,20 +95,19 @@ def guess_key(table: LandingTable, shapes: list[Events], named: bool) -> tuple[l
     """A key and the reason for it. A wrong key loses rows, so only a plain case is proposed."""
     first = next((events.fields[0].name for events in shapes if events.fields), "")
     stem = re.sub(r"[^a-z0-9]", "", first.lower()).removesuffix("id")
-    looks_like_key = named and first.lower().endswith("id") and table.name.replace("_", "").startswith(stem.rstrip("y"))
+    plurals = {stem + ending for ending in ("", "s", "es")} | {stem.removesuffix("y") + "ies"}
+    looks_like_key = named and first.lower().endswith("id") and (not stem or table.name.replace("_", "") in plurals)
+    plain_files = table.settings.landing.producer == "files"
     counts = (
         _values(shapes, [first])
         .selectExpr(
             "count_if(op IN ('U', 'D', 'B')) AS changes",
-            "count_if(op = 'L') AS loaded",
-            "count(DISTINCT IF(op = 'L', c0, NULL)) AS loaded_keys",
-            "count(*) AS rows",
-            "count(DISTINCT struct(file, c0)) AS keys_by_file",
+            "count_if(op IN ('L', 'I')) - count_if(op IN ('D', 'B')) AS made",
+            f"count(DISTINCT IF(op IN ('L', 'I'), struct({'file, ' * plain_files}c0), NULL)) AS keys",
         )
         .collect()[0]
     )
-    plain_files = table.settings.landing.producer == "files"
-    if looks_like_key and (counts.rows == counts.keys_by_file if plain_files else counts.loaded == counts.loaded_keys):
+    if looks_like_key and counts.keys >= counts.made:
         return [first], "proposed from its name and the sampled rows: check it"
     if plain_files:
         return None, "with no keys every row is added; name them to have later files update rows"

@@ -53,10 +53,12 @@ class Journal:
             self.record(batch.after if committed else self.state)
 
     def check_agrees(self, table: Table, log: ChangeLog) -> None:
-        """Refuses a ledger that is behind the data: files would be stored twice, or never."""
+        """Refuses a ledger that is out of step with the data: files would be stored twice, or never."""
         state = self.state
         if state.logged and not log.exists():
             raise LakestowError(f"The table's change log is gone. {START_AGAIN}")
+        if table.exists() and table.version() < state.version:
+            raise LakestowError(f"The table is behind its ledger: it was restored from a backup. {START_AGAIN}")
         # A keyed table takes a repeat without harm, and asking it would read all of its commits.
         table_ahead = table.exists() and (
             not state.stored or (not state.schema.keys and table.last_batch() > state.written)

@@ -1,8 +1,10 @@
 """Compares a table's landing files with its ledger: what is new, what grew, and what was rewritten."""
 
+import re
 import time
 from dataclasses import dataclass, field, replace
 
+from lakestow.errors import BadInputError
 from lakestow.landing import content
 from lakestow.landing.discovery import PRODUCERS
 from lakestow.landing.formats.choice import LINE_FORMATS, format_of
@@ -42,6 +44,8 @@ def find_pending(table: LandingTable, records: dict[str, FileRecord]) -> Pending
         if has_twins and not file.twin and not is_settled(file.info.modified, table):
             pending.notes.append(f"{file.name} waits for its .dfm, or for load_settle to pass.")
             continue
+        if re.search("[\\ud800-\\udfff]", file.name):
+            raise BadInputError(ascii(file.name), "the name is not UTF-8", "Rename it")
         try:
             _compare(table, file, record, pending)
         except OSError as error:
@@ -91,6 +95,14 @@ def _compare(table: LandingTable, file: LandingFile, record: FileRecord | None, 
     same_start = bool(record and _starts_as_stored(table, file, record))
     version = 0 if record is None else record.version + (not same_start)
     piece = whole_piece(table, file, version)
+    if (
+        record
+        and same_start
+        and piece.end > record.end
+        and file.is_load
+        and not _is_still_arriving(table, piece, record)
+    ):
+        same_start, piece = False, replace(piece, version=version + 1)
     if piece.end < file.info.size:
         pending.notes.append(f"The last line of {file.name} has no line end yet, and waits for it.")
     if record is None or not same_start:
@@ -107,6 +119,13 @@ def _compare(table: LandingTable, file: LandingFile, record: FileRecord | None, 
         pending.pieces.append(
             replace(piece, start=record.end, written=record.written if file.is_load else file.info.modified)
         )
+
+
+def _is_still_arriving(table: LandingTable, piece: Piece, record: FileRecord) -> bool:
+    """A table that is only inserted into is reloaded as its old load with more at the end."""
+    if piece.description.rows is not None:  # it was whole when it was stored
+        return False
+    return piece.may_grow or record.open_line or piece.file.info.modified - record.modified < table.settings.load_settle
 
 
 def _starts_as_stored(table: LandingTable, file: LandingFile, record: FileRecord) -> bool:

@@ -9,11 +9,16 @@ from lakestow.jobs.pending import Pending, find_pending, is_settled, record_of
 from lakestow.jobs.recipe import recipe_of, why_start_again
 from lakestow.jobs.reloads import Reload, after_reload, find_reload, rejoined, reload_since
 from lakestow.jobs.snapshot_plan import Snapshot, due_snapshots
+from lakestow.landing.columns import spelling
 from lakestow.landing.formats.rows import Piece
 from lakestow.landing.source import LandingTable
 from lakestow.state.ledger import FileRecord, TableState
 
 RELOAD_ARRIVING = "A reload is arriving. It is stored once load_settle passes with no more of it, or by store --reload."
+_OLD_COPIES = (
+    "A column that is now sensitive remains in the table's older Delta versions and their statistics. "
+    "To be rid of it, delete the table's folder and run store --reload."
+)
 
 
 @dataclass(frozen=True)
@@ -60,16 +65,12 @@ def plan_table(table: LandingTable, state: TableState, options: StoreOptions) ->
     reason = why_start_again(table, state, pending)
     if reload and not options.reload and not is_settled(reload.last_modified, table):
         return TablePlan(state, applies=False, notes=[*pending.notes, RELOAD_ARRIVING])
-    if reload and reload.lacks_start and options.reload_from is None and not options.allow_removal:
-        raise HeldBackError(
-            f"Held back: {reload.pieces[0].file.name} has new content, which makes it a reload, but "
-            f"{reload.lacks_start} was not written again. "
-            "To keep the other load files, run store --reload-from TIME with a time before them all. "
-            "To drop them, run again with --allow-removal."
-        )
+    if reload and options.reload_from is None and not options.allow_removal:
+        _hold_back_an_edit(reload, state)
     if options.reload_from is not None:
         return _start_again(table, state, reload_since(table, options.reload_from), None)
-    if reason or (options.reload and not reload):
+    # Starting again also takes new keys and types. Where changes are only in the log, the reload goes over that.
+    if reason or (options.reload and not (reload and _gone(table, after_reload(reload, state)))):
         if options.only:
             raise LakestowError(f"The table must start again from its landing files: {reason}. Run without --only.")
         return _start_again(table, state, reload, None if options.reload else reason)
@@ -80,7 +81,9 @@ def plan_table(table: LandingTable, state: TableState, options: StoreOptions) ->
     if reload and options.only == "changes":
         return TablePlan(state, applies=False, notes=["A reload comes first; run without --only changes."])
     if reload:
-        return TablePlan(after_reload(reload, state), reload.pieces, changes, replaces=True, notes=pending.notes)
+        return TablePlan(
+            after_reload(reload, state), reload.pieces, changes, replaces=True, notes=[*pending.notes, reload.note]
+        )
     return TablePlan(
         state,
         loads=[] if options.only == "changes" else loads + rejoined(table, state, pending),
@@ -91,6 +94,21 @@ def plan_table(table: LandingTable, state: TableState, options: StoreOptions) ->
         applies=options.only != "load",
         touched=pending.touched,
         notes=pending.notes,
+    )
+
+
+def _hold_back_an_edit(reload: Reload, state: TableState) -> None:
+    """Taking a corrected file for a reload would drop the other load files, and the changes so far."""
+    if reload.lacks_start:
+        doubt = f"{reload.lacks_start} was not written with it"
+    elif state.quarantined_loads:
+        doubt = "the load had rows in quarantine"
+    else:
+        return
+    raise HeldBackError(
+        f"Held back: {reload.pieces[0].file.name} has new content, which makes it a reload, but {doubt}. "
+        "If it was only corrected, run store --reload-from TIME with a time before all the load files. "
+        "If it is a reload, run again with --allow-removal."
     )
 
 
@@ -125,29 +143,30 @@ def _fresh(table: LandingTable, state: TableState, files: dict[str, FileRecord],
 def _start_again(table: LandingTable, state: TableState, reload: Reload | None, reason: str | None) -> TablePlan:
     """Plans the table anew from its landing files. `reason` is None when the user asked for that."""
     state = after_reload(reload, state) if reload else state
-    present = {file.name: file for file in table.source.files}
-    needed = {
-        name: record for name, record in state.files.items() if record.in_force and name not in table.source.repeats
-    }
     because = (
         f"The table must start again from its landing files, since {reason}. But "
         if reason
         else "The table cannot start again from its landing files: "
     )
-    if gone := sorted(needed.keys() - present.keys()):
+    if gone := _gone(table, state):
         raise LakestowError(
             f"{because}{gone[0]}{f' and {len(gone) - 1} more are' if gone[1:] else ' is'} gone. Nothing was changed. "
             "Restore the files, or reload the table from the source and run store --reload-from TIME."
         )
-    rewritten = [name for name, record in needed.items() if record.version and not record.is_load]
+    rewritten = [
+        name for name, record in state.files.items() if record.in_force and record.version and not record.is_load
+    ]
     if reason and rewritten:
         raise LakestowError(
             f"{because}{rewritten[0]} was overwritten, and rows from its earlier content would be lost. "
             "Nothing was changed. Run store --reload to accept that."
         )
 
-    replaced = {name: record for name, record in state.files.items() if record.is_load and not record.in_force}
-    wanted = [file for file in present.values() if file.name not in replaced and not (reload and file.is_load)]
+    # What the cut replaced is not read again: it may have another shape.
+    cut, files = state.horizon.cut or 0, table.source.files
+    old = {file.name for file in files if not file.is_load and file.info.modified < cut}
+    replaced = {n: r for n, r in state.files.items() if not r.in_force and (r.is_load or n in old)}
+    wanted = [file for file in files if file.name not in replaced and not (reload and file.is_load)]
     pending = find_pending(replace(table, source=replace(table.source, files=wanted, repeats=[])), {})
     fresh = _fresh(table, state, replaced, state.horizon.cut)
     return TablePlan(
@@ -157,6 +176,13 @@ def _start_again(table: LandingTable, state: TableState, reload: Reload | None, 
         replaces=True,
         notes=[
             *pending.notes,
+            *[_OLD_COPIES] * any(bool(spelling(state.schema, name)) for name in table.sensitive),
             *([f"Started again from its landing files, since {reason}."] if reason else []),
         ],
     )
+
+
+def _gone(table: LandingTable, state: TableState) -> list[str]:
+    """The files that starting again needs, and that are no longer there."""
+    present = {file.name for file in table.source.files} | set(table.source.repeats)
+    return sorted(name for name, record in state.files.items() if record.in_force and name not in present)

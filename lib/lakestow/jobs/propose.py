@@ -14,7 +14,9 @@ from lakestow.jobs.guesses import guess_key, guess_text, guess_types
 from lakestow.jobs.pending import whole_piece
 from lakestow.jobs.query import session
 from lakestow.landing.discovery import PRODUCERS, stored_name
-from lakestow.landing.formats.rows import Piece, Reading
+from lakestow.landing.formats.header import NO_NAMES
+from lakestow.landing.formats.rows import NAME, ROW, Piece, Reading
+from lakestow.landing.problems import PROBLEM, first_problem, guarded
 from lakestow.landing.recognise import recognise
 from lakestow.landing.source import LandingTable, SourceTable
 
@@ -66,6 +68,8 @@ def propose(path: str, spark: SparkSession | None = None) -> Proposal:
                 _examine(spark, landing_table, proposal)
             except Exception as error:
                 proposal.error = explain(error, landing_table).replace(" Nothing was applied.", "")
+                if NO_NAMES in proposal.error:
+                    proposal.error, proposal.column_names = None, [FILL_IN]
             return proposal
 
         return Proposal(producer, sorted(pool.map(table, sources), key=lambda each: each.name))
@@ -84,6 +88,9 @@ def _examine(spark: SparkSession, table: LandingTable, proposal: TableProposal) 
     table = replace(table, settings=table.settings.model_copy(update={"landing": landing}))
     pieces = _sample(table)
     shapes = [(rows, producer.events(rows, table)) for rows in producer.rows(Reading(spark, exact=True), pieces, table)]
+    for rows in (rows for rows, _ in shapes if landing.producer != "debezium"):
+        problems = rows.frame.selectExpr(NAME, ROW, f"{first_problem(rows.problems)} AS {PROBLEM}")
+        problems.selectExpr(f"max({guarded('1', NAME, ROW)})").collect()
     proposal.known_keys = next((piece.description.keys for piece in pieces if piece.description.keys), [])
     is_debezium = landing.producer == "debezium"
     for _, events in shapes:

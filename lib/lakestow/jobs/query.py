@@ -16,6 +16,7 @@ from lakestow import sql
 from lakestow.config.models import Project
 from lakestow.errors import LakestowError
 from lakestow.files import files_at
+from lakestow.jobs.failures import cause_of
 from lakestow.jobs.session import Engine
 from lakestow.state.owner import check_owner
 from lakestow.storage.delta import DeltaTable, is_delta_table
@@ -36,6 +37,7 @@ def query(project: Project, statement: str, spark: SparkSession | None = None, l
     tables = [name for name in files_at(root).children(root) if "." not in name and is_delta_table(f"{root}/{name}")]
     words = set(re.findall(r"\w+", statement.lower()))
     with session(project, spark) as spark:
+        from py4j.protocol import Py4JJavaError
         from pyspark.errors import PySparkException
 
         named = [name for name in tables if name in words or "show" in words]
@@ -43,7 +45,7 @@ def query(project: Project, statement: str, spark: SparkSession | None = None, l
             DeltaTable(spark, f"{root}/{name}").read().createOrReplaceTempView(sql.name(name))
         try:
             if not _only_reads(statement):
-                raise LakestowError("sql only reads. A change made here would leave the table unlike its source.")
+                raise LakestowError("sql only reads: give it a SELECT. A change would leave a table unlike its source.")
             return _answer(spark, statement, limit)
         except PySparkException as error:
             message = str(error).partition("\n")[0].partition(" SQLSTATE")[0]
@@ -51,6 +53,8 @@ def query(project: Project, statement: str, spark: SparkSession | None = None, l
                 f" The tables are: {', '.join(tables) or 'none yet'}." if "TABLE_OR_VIEW_NOT_FOUND" in message else ""
             )
             raise LakestowError((message.partition(" Verify")[0] if known else message) + known) from None
+        except Py4JJavaError as error:
+            raise LakestowError(f"The query failed: {cause_of(error)}.") from None
         finally:
             for name in named:
                 spark.catalog.dropTempView(name)
@@ -68,8 +72,10 @@ def session(project: Project, spark: SparkSession | None = None, small: bool = F
 
 def _only_reads(statement: str) -> bool:
     bare = re.sub(r"(?s)--[^\n]*|/\*.*?\*/|'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\"|`[^`]*`", " ", statement).lower()
-    writes = r"^\W*(insert|update|delete|merge|create|drop|alter|truncate|replace|vacuum|optimize|restore|reorg)\b"
-    return not re.search(rf"{writes}|\binsert\s+(into|overwrite)\b|\b(merge\s+into|delete\s+from)\b", bare)
+    reads = re.match(r"\W*(select|with|from|values|table|show|describe|desc|explain)\b", bare)
+    return bool(reads) and not re.search(
+        r"\b(insert\s+(into|overwrite)|merge\s+into|delete\s+from|update\s+\S+\s+set)\b", bare
+    )
 
 
 def _answer(spark: SparkSession, statement: str, limit: int | None) -> Answer:

@@ -1,6 +1,8 @@
 """Notices that the producer has loaded a table again, and which files make up that load."""
 
+import re
 from dataclasses import dataclass, replace
+from datetime import datetime, timezone
 
 from lakestow.jobs.pending import Pending, record_of, whole_piece
 from lakestow.landing.formats.rows import Piece
@@ -21,17 +23,31 @@ class Reload:
         return first.file.name if first and first in self.left_over else None
 
     @property
+    def note(self) -> str:
+        left = f", without {len(self.left_over)} older ones" if self.left_over else ""
+        cut = datetime.fromtimestamp(self.cut, timezone.utc)
+        return f"A reload: {len(self.pieces)} load files{left}, and the changes since {cut:%Y-%m-%dT%H:%M:%SZ}."
+
+    @property
     def last_modified(self) -> float:
         return max(piece.file.info.modified for piece in self.pieces)
 
 
 def find_reload(table: LandingTable, state: TableState, pending: Pending) -> Reload | None:
     """A reload shows as new content under the name of a stored load file."""
+    # A task that now compresses, or writes another format, writes the same names with other extensions.
+    present = {file.name for file in table.source.files}
+    in_force = {name: record for name, record in state.files.items() if record.is_load and record.in_force}
+    replaced = {_stem(name) for name in in_force.keys() - present}
     rewritten = {
         piece.file.name: piece.written
         for piece in pending.pieces
-        if (record := state.files.get(piece.file.name)) and record.is_load and record.in_force
-        if piece.version > record.version
+        if piece.file.is_load
+        if (
+            piece.version > record.version
+            if (record := in_force.get(piece.file.name))
+            else _stem(piece.file.name) in replaced
+        )
     }
     if not rewritten:
         return None
@@ -72,7 +88,7 @@ def after_reload(reload: Reload, state: TableState) -> TableState:
         name: replace(record, in_force=False) if record.is_load or record.modified < reload.cut else record
         for name, record in (state.files | {p.file.name: record_of(p) for p in reload.left_over}).items()
     }
-    return replace(state, files=files, horizon=horizon)
+    return replace(state, files=files, horizon=horizon, quarantined_loads=False)
 
 
 def rejoined(table: LandingTable, state: TableState, pending: Pending) -> list[Piece]:
@@ -85,3 +101,7 @@ def rejoined(table: LandingTable, state: TableState, pending: Pending) -> list[P
     if any(record.is_load and record.in_force for record in pending.touched.values()):
         return []
     return [piece for piece in pieces if piece.written >= (state.horizon.cut or 0)]
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"(LOAD\w+)\.[^/]*$", r"\1", name)

@@ -13,9 +13,10 @@ from lakestow.landing.columns import names_of, spelling
 
 def apply_renames(work: Work) -> None:
     """Rewrites the log and the table, then records that. Each rewrite can tell that it is done."""
+    later_names = {new.lower() for _, new in work.source.renames}  # each rename takes its own turn
     for number in range(work.journal.state.renames, len(work.source.renames)):
         state, (before, after) = work.journal.state, work.source.renames[number]
-        old, new = spelling(state.schema, before), names_of(after, work.source)[-1]
+        old, new = spelling(state.schema, before), names_of(after, work.source, present=later_names)[-1]
         schema = state.schema
         if old and old.lower() != new.lower():
             new = spelling(schema, new) or new

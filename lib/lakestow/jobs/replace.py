@@ -12,8 +12,7 @@ from lakestow.changes.resolve import in_force, outcomes, since_reload
 from lakestow.changes.summary import summarize
 from lakestow.errors import HeldBackError
 from lakestow.jobs.plan import TablePlan
-from lakestow.jobs.work import Work, having
-from lakestow.landing.columns import Columns
+from lakestow.jobs.work import Work, columns_of, having
 from lakestow.landing.formats.rows import Piece
 from lakestow.landing.loads import Load
 from lakestow.state.ledger import TableState
@@ -24,6 +23,8 @@ if TYPE_CHECKING:
 
 def replace_table(work: Work, plan: TablePlan, allow_removal: bool) -> None:
     loads, changes = work.routes(plan)
+    if plan.state.generation != work.journal.state.generation:
+        work.clear_quarantine()
     horizon = replace(plan.state.horizon, load_number=work.journal.next_number())
     with work.loading(replace(plan.state, horizon=horizon), loads) as (state, load):
         publish(work, _log_for_replacement(work, state, changes), load, allow_removal)
@@ -101,6 +102,6 @@ def _log_for_replacement(work: Work, state: TableState, pieces: list[Piece]) -> 
         append(number := journal.next_number())
         return replace(after, logged=number)
     change_files = [piece for piece in pieces if not piece.file.is_load]
-    old = having(journal.state, change_files, Columns(after.schema, after.hidden))
+    old = having(journal.state, change_files, columns_of(after))
     journal.commit("log", replace(old, sequenced=after.sequenced, truncates=after.truncates), append)
     return replace(after, logged=journal.state.logged)

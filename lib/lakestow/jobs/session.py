@@ -50,6 +50,7 @@ def local_settings() -> dict[str, str]:
         # Each batch runs the same few hundred generated classes; by default they are compiled again every time.
         "spark.sql.codegen.cache.maxEntries": "4000",
         "spark.sql.artifact.isolation.enabled": "false",
+        "spark.sql.constraintPropagation.enabled": "false",  # slow to plan on wide tables, and of no use here
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.python.sql.dataFrameDebugging.enabled": "false",

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from lakestow.files import files_at
 from lakestow.jobs.pending import Pending, find_pending, is_settled, record_of, whole_piece
@@ -9,6 +10,7 @@ from lakestow.landing.formats.rows import Piece
 from lakestow.landing.source import LandingFile, LandingTable, name_order
 from lakestow.state.ledger import TableState
 
+_HOUR = 3600
 _COMPLETE = "_SUCCESS"
 
 
@@ -47,6 +49,11 @@ def due_snapshots(table: LandingTable, state: TableState) -> tuple[list[Snapshot
             due.append(Snapshot(name, order, pieces))
         else:
             pending.notes.append(f"The snapshot {name} waits for its {_COMPLETE} file, or for load_settle to pass.")
+    for earlier, later in pairwise(due):
+        if min(p.file.info.modified for p in earlier.pieces) > max(p.file.info.modified for p in later.pieces) + _HOUR:
+            pending.notes.append(
+                f"Snapshots go by name, so {later.name} follows {earlier.name}, though its files are older."
+            )
     return due, pending
 
 

@@ -14,8 +14,8 @@ from lakestow.jobs.plan import TablePlan
 from lakestow.jobs.replace import guard_removal, replace_table
 from lakestow.jobs.snapshot_plan import Snapshot
 from lakestow.jobs.stages import apply_log
-from lakestow.jobs.work import Work, having
-from lakestow.landing.columns import Columns
+from lakestow.jobs.work import Work, columns_of, having
+from lakestow.landing.problems import PROBLEM
 from lakestow.state.ledger import TableState
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def store_snapshots(work: Work, plan: TablePlan, allow_removal: bool) -> None:
             if snapshot is plan.snapshots[-1]:
                 raise
             work.result.notes.append(f"The snapshot {snapshot.name} was passed over: it would remove too many rows.")
-            work.journal.record(having(state, snapshot.pieces, Columns(state.schema, state.hidden)))
+            work.journal.record(having(state, snapshot.pieces, columns_of(state)))
         state = work.journal.state
 
 
@@ -51,12 +51,21 @@ def _store(work: Work, state: TableState, snapshot: Snapshot, allow_removal: boo
         stored = work.table.read(output.schema)
         position = f"{CHANGE_STAGE}{snapshot.order}!{work.journal.next_number():013d}"
         changes = differences(source, output, stored, schema, position)
-        if load.bad is not None:  # a row that is in quarantine was not deleted
-            deletes = with_keys_of(changes.where(f"{OP} = 'D'"), load.bad, schema, "left_anti")
-            changes = changes.where(f"{OP} != 'D'").unionByName(deletes)
+        if load.bad is not None:
+            changes = _without_doubtful_deletes(work, changes, load.bad, schema)
         guard_removal(work, changes.where(f"{OP} = 'D'").count(), stored.count(), allow_removal)
         work.journal.commit("log", state, lambda number: work.log_of(state).append(changes, schema, number))
     apply_log(work, one_batch=True)
+
+
+def _without_doubtful_deletes(work: Work, changes: DataFrame, bad: DataFrame, schema: Schema) -> DataFrame:
+    """A row that is in quarantine was not deleted. If its key cannot be read, it could be any row."""
+    puts = changes.where(f"{OP} != 'D'")
+    keys = ", ".join(sql.literal(key.lower()) for key in schema.keys)
+    if not bad.where(f"lower({PROBLEM}[1]) IN ('', {keys})").isEmpty():
+        work.result.notes.append("The snapshot has rows whose key cannot be read, so it deletes nothing.")
+        return puts
+    return puts.unionByName(with_keys_of(changes.where(f"{OP} = 'D'"), bad, schema, "left_anti"))
 
 
 def _no_rows(work: Work, schema: Schema) -> DataFrame:

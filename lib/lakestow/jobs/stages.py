@@ -7,8 +7,7 @@ from lakestow.changes.summary import Summary, summarize
 from lakestow.jobs.pending import is_settled
 from lakestow.jobs.plan import RELOAD_ARRIVING, StoreOptions, TablePlan
 from lakestow.jobs.replace import publish
-from lakestow.jobs.work import Work
-from lakestow.landing.columns import Columns
+from lakestow.jobs.work import Work, columns_of
 from lakestow.landing.formats.rows import Piece
 from lakestow.landing.loads import Load
 from lakestow.storage.table import Hints
@@ -94,4 +93,4 @@ def _follow_snapshot(work: Work, new: Summary, allow_removal: bool) -> None:
     if state.stored and not is_settled(arrived, work.source):
         work.result.notes.append(RELOAD_ARRIVING)
     else:
-        publish(work, state, Load(None, Columns(state.schema, state.hidden)), allow_removal)
+        publish(work, state, Load(None, columns_of(state)), allow_removal)

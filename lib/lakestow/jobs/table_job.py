@@ -19,6 +19,7 @@ from lakestow.jobs.snapshots import store_snapshots
 from lakestow.jobs.stages import update_table
 from lakestow.jobs.survey import find_tables
 from lakestow.jobs.work import Work
+from lakestow.landing.guards import check_sensitive_exist
 from lakestow.landing.source import LandingTable
 from lakestow.state.documents import DamagedError
 from lakestow.state.lease import Holder, Lease
@@ -74,7 +75,8 @@ class TableJob:
                 if not self._result.error:
                     self._store(engine, Journal(self._project, name, self._ledger or Ledger(), lease))
         last = last_result(state_path, name) if idle else None
-        if not idle or self._result.error or (last and last.result.error):
+        outrun = bool(self._result.error and Lease(state_path, name).holder())  # the holder's result is the news
+        if (not idle or self._result.error or (last and last.result.error)) and not outrun:
             with suppress(OSError):  # a full disk has failed the table already
                 record_table(state_path, self._run.id, self._result)
         self._run.progress(name, None)
@@ -109,6 +111,7 @@ class TableJob:
             replace_table(work, plan, options.allow_removal)
         else:
             update_table(work, plan, options)
+        journal.record(replace(journal.state, version=stored.version()))
         self._result.quarantined_in_all = journal.state.quarantined
         self._result.files = files
         if self._project.storage.database and journal.state.stored:
@@ -116,6 +119,8 @@ class TableJob:
 
     def _planned(self, state: TableState) -> TablePlan:
         plan = plan_table(self._table, state, self._run.options)
+        if state.schema.columns and not plan.pieces:  # new files are checked as they are read
+            check_sensitive_exist({*state.hidden, *map(str.lower, state.schema.columns)}, self._table)
         if plan.state.stored and not plan.replaces and not is_delta_table(self._path):
             raise LakestowError(f"The table is gone from {self._path}. {START_AGAIN}")
         self._result.notes, self._result.quarantined_in_all = plan.notes, state.quarantined

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from lakestow import sql
 from lakestow.changes.latest import with_keys_of
 from lakestow.changes.output import Output, in_shape, output_of
-from lakestow.changes.record import POSITION, Schema
+from lakestow.changes.record import OP, POSITION, Schema
 from lakestow.changes.resolve import in_force, outcomes
 from lakestow.config.models import QUARANTINE_SUFFIX, Project
+from lakestow.files import files_at
 from lakestow.jobs.journal import Journal
 from lakestow.jobs.pending import record_of
 from lakestow.jobs.plan import TablePlan
@@ -59,14 +60,16 @@ class Work:
 
     def read_changes(self, state: TableState, pieces: list[Piece]) -> tuple[TableState, DataFrame | None]:
         """The files' changes and the source's new truncates, and the state that has them."""
-        known = Columns(state.schema, state.hidden)
+        known = columns_of(state)
         batch = read_batch(self.spark, self.source, pieces, known, state.horizon.load_number, state.sequenced)
         after = replace(having(state, pieces, batch.columns), sequenced=batch.sequenced)
         changes = None
         if batch.records is not None:
             good, bad = set_aside(batch.records, self.source)
             changes = batch.changes(good)
-            self.output(changes, after.schema)  # a mapping that cannot work fails before anything is logged
+            if self.source.settings.computed or self.source.settings.where:  # the log takes only what can be applied
+                puts = sql.fenced(changes, OP).where(f"{OP} IN ('L', 'I', 'U')")
+                self.output(puts, after.schema).live_rows().write.format("noop").mode("overwrite").save()
             after = self._quarantine(bad, after)
         truncates = new_truncates(self.spark, self.source, after.truncates, after.schema, after.sequenced)
         if truncates is not None:
@@ -76,15 +79,30 @@ class Work:
     @contextmanager
     def loading(self, state: TableState, pieces: list[Piece]) -> Iterator[tuple[TableState, Load]]:
         """The files' load rows, to be written inside the block, and the state that has them."""
-        arguments = (self.spark, self.source, pieces, Columns(state.schema, state.hidden), state.horizon.load_number)
+        arguments = (self.spark, self.source, pieces, columns_of(state), state.horizon.load_number)
         load = read_load(*arguments, exact=False)
         try:
-            yield self._quarantine(load.bad, having(state, pieces, load.columns)), load
+            after = self._quarantine(load.bad, having(state, pieces, load.columns))
+            yield (
+                replace(after, quarantined_loads=state.quarantined_loads or after.quarantined > state.quarantined),
+                load,
+            )
         except Exception as error:
             if load.rows is not None and reported(error):
                 read_load(*arguments, exact=True)  # fails in the same way, and knows the row's number
             raise
         self.result.trimmed_times += load.trimmed
+
+    def clear_quarantine(self) -> None:
+        """Its rows were read under the old settings, and may hold a column that is now sensitive."""
+        if self.journal.state.quarantined or self.source.settings.on_bad_rows == "quarantine":
+            self.journal.check_lease()
+            if DeltaTable(self.spark, self._quarantine_path).last_batch():
+                files_at(self._quarantine_path).delete(self._quarantine_path)
+
+    @property
+    def _quarantine_path(self) -> str:
+        return f"{self.project.storage.path}/{self.source.name}{QUARANTINE_SUFFIX}"
 
     def _quarantine(self, bad: DataFrame | None, state: TableState) -> TableState:
         """Keeps bad rows before their batch commits. They are keyed by place, so a repeat adds none."""
@@ -94,7 +112,7 @@ class Work:
         count = rows.selectExpr(f"count({POSITION})").collect()[0][0]
         if not count:
             return state
-        table = DeltaTable(self.spark, f"{self.project.storage.path}/{self.source.name}{QUARANTINE_SUFFIX}")
+        table = DeltaTable(self.spark, self._quarantine_path)
         self.journal.check_lease()
         if table.exists():
             table.put_and_remove(rows, QUARANTINE, Hints())
@@ -116,4 +134,8 @@ class Work:
 
 def having(state: TableState, pieces: list[Piece], columns: Columns) -> TableState:
     files = state.files | {piece.file.name: record_of(piece) for piece in pieces}
-    return replace(state, files=files, schema=columns.schema, hidden=columns.hidden)
+    return replace(state, files=files, schema=columns.schema, hidden=columns.hidden, secrets=columns.secrets)
+
+
+def columns_of(state: TableState) -> Columns:
+    return Columns(state.schema, state.hidden, state.secrets)

@@ -45,6 +45,7 @@ def set_aside(records: DataFrame, table: LandingTable) -> tuple[DataFrame, DataF
     """The records to apply, and the bad ones that the table's settings send to its quarantine."""
     if table.settings.on_bad_rows == "fail":
         return records, None
+    records = sql.fenced(records, PROBLEM)
     return records.where(f"NOT {IS_BAD_ROW}"), records.where(f"{PROBLEM} IS NOT NULL")
 
 
@@ -81,7 +82,7 @@ def read_batch(
         frozenset(name.lower() for name in names),
         types,
         frozenset(map(str.lower, settings.columns)),
-        bool(table.sensitive),
+        table.sensitive,
     )
     shapes = producer.rows(reading, pieces, table)
     if not shapes:

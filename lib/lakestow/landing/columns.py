@@ -4,15 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 
 from lakestow.changes.record import Schema
 from lakestow.config import types
 from lakestow.config.models import RESERVED_PREFIX
-from lakestow.errors import BadInputError, LakestowError
+from lakestow.errors import BadInputError, LakestowError, did_you_mean
 from lakestow.landing.encodings import natural_type
 from lakestow.landing.formats.rows import Field, Piece
+from lakestow.landing.guards import Header, check_one_table, check_sensitive_exist, check_sensitive_kept_out
 from lakestow.landing.source import LandingTable
+
+_RELOAD = ", or run store --reload to take the new load as it is"
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Columns:
 
     schema: Schema
     hidden: list[str]  # in lower case: in the files, and kept out of the table
+    secrets: int = 0  # the most sensitive columns that one file has had
 
 
 def visible(fields: list[Field], table: LandingTable) -> list[Field]:
@@ -48,9 +51,13 @@ def names_of(name: str, table: LandingTable, present: Collection[str] = ()) -> l
     for old, new in reversed(table.renames):
         if names[0].lower() == new.lower():
             names.insert(0, old)
+    held = set(present)
     for old, new in table.renames:
-        # A file that has both names is from after the old one was used again.
-        if names[-1].lower() == old.lower() and new.lower() not in present:
+        if new.lower() in held:  # the file is from after this rename, and any column of the old name is another
+            continue
+        if old.lower() in held:
+            held ^= {old.lower(), new.lower()}
+        if names[-1].lower() == old.lower():
             names.append(new)
     return [*names, *filter(None, [_setting(table.settings.rename, names)])]
 
@@ -60,12 +67,17 @@ def settle(known: Columns, shapes: list[tuple[list[Piece], list[Field]]], table:
     in_files = {name.lower() for _, fields in shapes for f in fields for name in names_of(f.name, table)}
     hidden = in_files & table.sensitive | set(known.hidden)
     present = in_files | hidden | {name.lower() for name in known.schema.columns}
-    for name in sorted(table.sensitive - present) if present else ():
-        raise LakestowError(
-            f"sensitive_columns names {name}, which this table's files do not have{_hint(name, present)} "
-            "Nothing was applied, since a typo would leak the column."
-        )
-    _check_none_is_renamed(known, shapes, table)
+    if present:
+        check_sensitive_exist(present, table)
+
+    def header(pieces: list[Piece], fields: list[Field]) -> Header:
+        return pieces[0].file, [[name.lower() for name in names_of(field.name, table)] for field in fields]
+
+    kinds_of_row = [
+        header(pieces, [f for f in fields if f.apart == apart]) for pieces, fields in shapes for apart in (False, True)
+    ]
+    secrets = check_sensitive_kept_out(kinds_of_row, known.schema, known.secrets, table)
+    check_one_table([header(*shape) for shape in shapes], known.schema, table)
 
     columns: dict[str, str | None] = dict(known.schema.columns)
     for pieces, fields in shapes:
@@ -76,9 +88,9 @@ def settle(known: Columns, shapes: list[tuple[list[Piece], list[Field]]], table:
     for setting in () if known.schema.columns else ("columns", "encodings", "rename", "drop"):
         named = {name.lower() for name in getattr(table.settings, setting)}
         for name in sorted(named - present):
-            if (hint := _hint(name, present - named)) != ".":
+            if (hint := did_you_mean(name, present - named)) != ".":
                 raise LakestowError(f"{table.setting(setting)} names {name}, which the files do not have{hint}")
-    return Columns(replace(schema, keys=keys), sorted(hidden))
+    return Columns(replace(schema, keys=keys), sorted(hidden), secrets)
 
 
 def _setting(values: Mapping[str, str], names: list[str]) -> str | None:
@@ -102,22 +114,6 @@ def _scale(field: Field, table: LandingTable) -> int:
         f"{field.name} is encoded as base64, but its scale is unknown. Nothing was applied. "
         f"Set {table.setting('columns')}.{field.name} to the source's decimal(p,s), or to binary."
     )
-
-
-def _check_none_is_renamed(known: Columns, shapes: list[tuple[list[Piece], list[Field]]], table: LandingTable) -> None:
-    """A sensitive column that the source renamed would arrive as an ordinary new one."""
-    seen = {name.lower() for name in [*known.schema.columns, *table.settings.columns]}
-    guarded = set(known.hidden)
-    for pieces, fields in shapes if table.sensitive else ():
-        names = {name.lower() for field in fields for name in names_of(field.name, table)}
-        new = [field.name for field in visible(fields, table) if field.name.lower() not in seen]
-        if new and guarded - names and not (names & table.sensitive) - guarded:
-            gone = sorted(guarded - names)[0]
-            fault = f"it is new, and the sensitive column {gone} is missing, so it may be that one under another name"
-            remedy = f"Add it to sensitive_columns, or give it a type under {table.setting('columns')} to store it"
-            raise BadInputError(pieces[0].file.name, fault, remedy, column=new[0])
-        seen |= names
-        guarded |= names & table.sensitive
 
 
 def spelling(schema: Schema, name: str) -> str | None:
@@ -145,7 +141,7 @@ def _take(columns: dict[str, str | None], fields: list[Field], piece: Piece, tab
             ours = Schema({name: kind or "string" for name, kind in columns.items()}, [])
             theirs = Schema({each.name: each.declared or "string" for each in fields}, [])
             fault = f"{held} cannot become {field.declared} without loss. The table has {ours}; the file has {theirs}"
-            remedy = f"Name a type that holds both under {table.setting('columns')}"
+            remedy = f"Name a type that holds both under {table.setting('columns')}" + _RELOAD * piece.file.is_load
             raise BadInputError(piece.file.name, fault, remedy, column=name)
         columns[name] = wider
 
@@ -162,7 +158,8 @@ def _keys(
                 said = [names_of(key, table)[-1] for key in piece.description.keys if key.lower() in own]
                 if said and (keys or known.columns) and {k.lower() for k in said} != {k.lower() for k in keys}:
                     fault = f"its keys are ({', '.join(said)}), but the table's are ({', '.join(keys)})"
-                    raise BadInputError(piece.file.name, fault, f"Name the right ones under {table.setting('keys')}")
+                    remedy = f"Name the right ones under {table.setting('keys')}" + _RELOAD * piece.file.is_load
+                    raise BadInputError(piece.file.name, fault, remedy)
                 keys = keys or said
     keys = [names_of(key, table)[-1] for key in keys]
     kept_out = table.sensitive | {name.lower() for name in [*table.settings.drop, *table.settings.computed]}
@@ -175,13 +172,8 @@ def _keys(
             names = {field.name.lower() for field in visible(fields, table)}
             if fields and key.lower() not in names:
                 remedy = (
-                    f"Correct {table.setting('keys')}{_hint(key, names)} "
+                    f"Correct {table.setting('keys')}{did_you_mean(key, names)} "
                     "If the file's first row is a title or data, not its header, remove the title or set column_names"
                 )
                 raise BadInputError(pieces[0].file.name, f"the file has no key column {key}", remedy)
     return list(dict.fromkeys(spelling(schema, key) or key for key in keys))
-
-
-def _hint(name: str, names: set[str]) -> str:
-    close = get_close_matches(name.lower(), names, n=1, cutoff=0.75)
-    return f"; did you mean {close[0]}?" if close else "."

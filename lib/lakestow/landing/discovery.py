@@ -4,12 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 
 from lakestow.changes.ddl import DdlEvent
 from lakestow.config.models import QUARANTINE_SUFFIX, Project, TableLanding
 from lakestow.config.patterns import matches
-from lakestow.errors import SettingsError
+from lakestow.errors import SettingsError, did_you_mean
 from lakestow.files import files_at
 from lakestow.landing.producers.base import Producer
 from lakestow.landing.producers.ddl import DDL_TABLE, follow, history_table
@@ -52,7 +51,9 @@ def discover(project: Project, stored: dict[str, str], history: Sequence[DdlEven
             found.tables[name] = LandingTable(name, wanted[0], project.settings_of(name), frozenset(sensitive[name]))
     _refuse_shared_names(found)
     for name in project.tables.keys() - candidates.keys():
-        found.notes.append(f"tables.{name} has no files in the landing zone{_hint(name, candidates)}")
+        found.notes.append(f"tables.{name} has no files in the landing zone{did_you_mean(name, candidates)}")
+    if candidates and not found.tables and not found.clashes:
+        found.notes.append("include_tables and exclude_tables leave no table.")
     if not candidates:
         found.notes.append(
             f"{project.landing.path} holds no tables as the {project.landing.producer} producer lays them out."
@@ -68,6 +69,10 @@ def _refuse_shared_names(found: Discovery) -> None:
                     f"The quarantine of {name} and the source table {name}{QUARANTINE_SUFFIX} would share a name. "
                     "Give one of the tables another, with source_table."
                 )
+        elif table.source.holds_tables:
+            found.clashes[name] = (
+                f"{table.source.holds_tables} looks like a table. Set landing.path to a folder further down."
+            )
         elif table.source.name_reused and not table.settings.source_table:
             found.clashes[name] = (
                 f"The source renamed {table.source.full_name} and gave its name to another table. "
@@ -155,15 +160,11 @@ def _sensitive(project: Project, candidates: dict[str, list[SourceTable]]) -> di
         if not owners:
             raise SettingsError(
                 f"sensitive_columns: {entry} names no table in the landing zone"
-                f"{_hint(entry.rpartition('.')[0], candidates)} Nothing was stored, since a typo would leak the column."
+                f"{did_you_mean(entry.rpartition('.')[0], candidates)} "
+                "Nothing was stored, since a typo would leak the column."
             )
         shortest = min(len(column) for _, column in owners)  # sales.orders.card is not the table sales's
         for name, column in owners:
             if len(column) == shortest:
                 columns[name].add(column)
     return columns
-
-
-def _hint(name: str, candidates: dict[str, list[SourceTable]]) -> str:
-    close = get_close_matches(name.lower(), candidates, n=1)
-    return f"; did you mean {close[0]}?" if close else "."

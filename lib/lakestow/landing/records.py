@@ -77,7 +77,7 @@ def to_records(rows: Rows, events: Events, schema: Schema, table: LandingTable, 
             return f"CAST(NULL AS {kind})"
         return own[name].typed if name in schema.keys else f"IF({has_values}, {own[name].typed}, NULL)"
 
-    kept = f"IF({SHAPE_PROBLEM} IS NULL, {_as_json(own)}, stow_source_text)"
+    kept = f"IF({SHAPE_PROBLEM} IS NULL, {_as_json(own, bool(table.sensitive))}, stow_source_text)"
     records = frame.selectExpr(
         *PLACE,
         f"{kept if table.settings.on_bad_rows == 'quarantine' else 'NULL'} AS {RAW}",
@@ -125,6 +125,8 @@ def _operation_problems(own: dict[str, Conversion], schema: Schema, table: Landi
         Problem(f"{OP} = 'D' AND {no_key}", "'the delete has no key'", remedy),
         Problem(f"{OP} IN ('L', 'I', 'U') AND {empty}", "'the row is empty'", "Remove it"),
     ]
+    if table.settings.partial_updates:
+        problems.append(Problem(f"{OP} = 'U' AND {no_key}", "'the update has no key'", remedy))
     for key in keys:
         if trimmed := key.trimmed():
             remedy = f"Set {table.setting('columns')}.{key.field.name} to string"
@@ -159,8 +161,9 @@ def _position(events: Events, order: str, load_number: int, in_load_file: bool) 
     return f"concat({stage}, {sequence}, {FILE_ORDER}, {row}, IF(stow_opens_snapshot, '{OPENS_SNAPSHOT}', ''))"
 
 
-def _as_json(own: dict[str, Conversion]) -> str:
-    fields = ", ".join(f"{sql.literal(name)}, {value.raw}" for name, value in own.items())
+def _as_json(own: dict[str, Conversion], secret: bool) -> str:
+    """A value that does not fit its column may be a sensitive one that has shifted there."""
+    fields = ", ".join(f"{sql.literal(name)}, {value.typed if secret else value.raw}" for name, value in own.items())
     return f"to_json(named_struct({sql.literal(OP)}, {OP}, {fields}))" if own else "NULL"
 
 

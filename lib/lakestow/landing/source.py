@@ -31,6 +31,7 @@ class SourceTable:
     root: str = ""  # what its files' names begin with
     ddl: list[DdlEvent] = field(default_factory=list)
     name_reused: bool = False  # it was renamed, and another table took its name
+    holds_tables: str = ""  # a folder below it that looks like a table of its own
 
     @property
     def full_name(self) -> str:
@@ -75,7 +76,7 @@ def name_order(name: str) -> str:
 def stamp_order(name: str) -> str:
     """Sorts files by the time in their names. Their folders only break ties: some spellings sort wrongly."""
     folder, _, base = name.rpartition("/")
-    return name_order(base) + f",{zlib.crc32(folder.encode()):08x}"
+    return name_order(base) + f",{zlib.crc32(folder.encode(errors='replace')):08x}"
 
 
 def name_time(name: str) -> float | None:

@@ -40,8 +40,9 @@ def expectation(target: str) -> str:
     article = "an" if target[0] in "ai" else "a"
     if target in _SPELLINGS:
         return f"{article} {target} (written {_SPELLINGS[target]})"
-    fractional = target.startswith(("decimal", "float", "double"))
-    return f"{article} {target}" + (" (written with a point, and never rounded)" if fractional else "")
+    if target.startswith("decimal"):
+        return f"{article} {target} (written with a point, and never rounded)"
+    return f"{article} {target}" + " (written with a point)" * (target in ("float", "double"))
 
 
 def is_trimmed(text: str) -> str:
@@ -71,7 +72,7 @@ def _from_text(text: str, target: str) -> str:
 
 def _decimal(text: str, target: str, scale: int) -> str:
     """Spark's cast rounds, so the digits that the text needs after the point are counted first."""
-    suspect = sql.literal(rf"[eE]|\.\d{{{scale}}}\d*[1-9]")
+    suspect = sql.literal(rf"[^ -9]|\.\d{{{scale}}}\d*[1-9]")
 
     def part(pattern: str) -> str:
         return f"regexp_extract({text}, {sql.literal(pattern)}, 1)"
@@ -80,4 +81,5 @@ def _decimal(text: str, target: str, scale: int) -> str:
     zeros = f"length({mantissa}) - length(trim(TRAILING '0' FROM {mantissa}))"
     exponent = f"coalesce(try_cast({part('[eE]([-+]?[0-9]+)')} AS int), 0L)"
     exact = f"length({part('[.]([0-9]*)')}) - ({zeros}) - {exponent} <= {scale} OR trim('0' FROM {mantissa}) = ''"
-    return f"IF(NOT {text} RLIKE {suspect} OR {exact}, try_cast({text} AS {target}), NULL)"
+    is_ascii = f"length({text}) = octet_length({text})"  # the cast takes other scripts' digits too
+    return f"IF(NOT {text} RLIKE {suspect} OR (({exact}) AND {is_ascii}), try_cast({text} AS {target}), NULL)"

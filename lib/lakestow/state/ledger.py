@@ -32,17 +32,20 @@ class TableState:
     recipe: dict[str, Any] = field(default_factory=dict)  # the settings that gave the rows their values
     schema: Schema = field(default_factory=lambda: Schema({}, []))
     hidden: list[str] = field(default_factory=list)  # columns that the files have and the table does not
+    secrets: int = 0  # the most sensitive columns that one file has had
     sequenced: bool | None = None  # whether the source numbers its changes
     files: dict[str, FileRecord] = field(default_factory=dict)
     generation: int = 0  # of the change log
     logged: int = 0  # the last batch in the log
     applied: int = 0  # the last logged batch that the table reflects
     written: int = 0  # the last batch that was written straight to the table
+    version: int = 0  # of the table, when a run last finished with it
     stored: bool = False  # whether the table has been made
     renames: int = 0  # how many of the source's column renames it has followed
     truncates: list[str] = field(default_factory=list)  # the sequences of those that came from the DDL history
     snapshot: str = ""  # the order of the last snapshot
     quarantined: int = 0
+    quarantined_loads: bool = False  # whether the present load had bad rows
     horizon: Horizon = field(default_factory=Horizon)
 
 

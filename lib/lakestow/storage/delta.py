@@ -46,6 +46,9 @@ class DeltaTable:
     def exists(self) -> bool:
         return is_delta_table(self.path)
 
+    def version(self) -> int:
+        return max((int(commit.rpartition("/")[2].removesuffix(".json")) for commit in _commits(self.path)), default=0)
+
     def last_batch(self) -> int:
         # SQL has no way to ask for a transaction version, so it is read from the commits.
         for commit in reversed(_commits(self.path)):

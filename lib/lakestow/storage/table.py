@@ -30,6 +30,9 @@ class Hints:
 class Table(Protocol):
     def exists(self) -> bool: ...
 
+    def version(self) -> int:
+        """A number that rises with every write."""
+
     def last_batch(self) -> int:
         """The number of the last batch that `append` or `overwrite` committed, or 0."""
 

@@ -112,7 +112,9 @@ def _header_kind(
         return "names"
     if known and (len(known) > 1 or not any(map(_LOOKS_LIKE_DATA.fullmatch, names))):
         return "names"
-    data_below = any(re.match(r"[-+]?\d", field) for line in rest[:20] for field in dialect.split_first(line))
+    below = [dialect.split_first(line) for line in rest[:20]]
+    numeric = [all(re.match(r"[-+]?\d", field) for field in column) for column in zip(*below, strict=False)]
+    data_below = any(numeric if len(below) >= 5 else numeric[:1])
     plausible = data_below and not any(re.match(r"[-+]?\d|$", name) for name in names)
     return "names" if plausible and first[0].name not in ("I", "U", "D") else "none"
 

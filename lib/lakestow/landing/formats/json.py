@@ -45,10 +45,14 @@ class Profile:
     has_large_integers: bool
     looks_base64: bool
     is_scaled_decimal: bool
+    apart: bool  # from every sensitive name
 
     @property
     def name(self) -> str:
         return self.spellings[0]
+
+    def field(self, value: str) -> Field:
+        return Field(self.name, value, declared=self.kind, inferred=True, apart=self.apart)
 
 
 def read(reading: Reading, pieces: list[Piece]) -> list[Rows]:
@@ -56,14 +60,18 @@ def read(reading: Reading, pieces: list[Piece]) -> list[Rows]:
     for rows in read_objects(reading, pieces):
         described = {c.name.lower(): c for layout in rows.pieces[0].description.layouts([]) for c in layout if c.type}
         typed = [*described, *reading.declared]
-        found = {profile.name.lower(): profile for _, profile in profiles(rows.frame, OBJECT, typed=typed) if profile}
+        found = {
+            profile.name.lower(): profile
+            for _, profile in profiles(rows.frame, OBJECT, reading.sensitive, typed=typed)
+            if profile
+        }
         fields = []
         for name in dict.fromkeys([*described, *found]):
             value = member(OBJECT, *(found[name].spellings if name in found else [name]))
             if name in described:
                 fields.append(Field(described[name].name, value, declared=described[name].type))
             else:
-                fields.append(Field(found[name].name, value, declared=found[name].kind, inferred=True))
+                fields.append(found[name].field(value))
         if fields:
             shapes.append(replace(rows, fields=fields))
         else:
@@ -153,7 +161,7 @@ def is_bare(value: str) -> str:
 
 
 def profiles(
-    frame: DataFrame, mapping: str, group: str = "NULL", typed: Collection[str] = ()
+    frame: DataFrame, mapping: str, sensitive: Collection[str], group: str = "NULL", typed: Collection[str] = ()
 ) -> list[tuple[str | None, Profile | None]]:
     """One pass that finds the names in a map column, in their order, for each value of `group`.
 
@@ -161,10 +169,15 @@ def profiles(
     """
     from pyspark.sql.functions import expr
 
-    entries = frame.selectExpr(f"CAST({group} AS string) AS stow_group", f"posexplode_outer({mapping})")
+    secret = f"exists(map_keys({mapping}), key -> lower(key) IN ({', '.join(map(sql.literal, sensitive))}))"
+    entries = frame.selectExpr(
+        f"CAST({group} AS string) AS stow_group",
+        f"{secret if sensitive else 'true'} AS beside",
+        f"posexplode_outer({mapping})",
+    )
     if typed:
         skipped = f"lower(key) IN ({', '.join(map(sql.literal, typed))})"
-        entries = entries.selectExpr("stow_group", "pos", "key", f"IF({skipped}, NULL, value) AS value")
+        entries = entries.selectExpr("stow_group", "beside", "pos", "key", f"IF({skipped}, NULL, value) AS value")
     number = "substring(value, 2)"
     # A double is safe where it prints as the same number again.
     printed = f"CAST(try_cast({number} AS double) AS string)"
@@ -182,6 +195,7 @@ def profiles(
     )
     found = entries.groupBy("stow_group", "key").agg(
         expr("max(pos) AS place"),
+        expr("bool_or(beside) AS beside"),
         expr(f"collect_set({kind}) AS kinds"),
         expr(f"max(IF({is_bare('value')}, length({number}), 0) * int(value NOT RLIKE '[.eE]')) AS digits"),
         expr(f"bool_and(value RLIKE {BASE64}) AND bool_or(endswith(value, '=')) AS base64"),
@@ -206,6 +220,7 @@ def _profile(spellings: list[Row]) -> Profile:
         kind,
         has_large_integers="bigint" in kinds and digits > 3,
         looks_base64=all(row.base64 for row in spellings),
+        apart=not any(row.beside for row in spellings),
         is_scaled_decimal=all(row.scaled for row in spellings),
     )
 

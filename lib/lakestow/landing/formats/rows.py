@@ -96,6 +96,7 @@ class Field:
     encoding: str | None = None
     scale: int | None = None  # of a decimal that is held unscaled
     inferred: bool = False  # `declared` is only what this batch's values look like
+    apart: bool = False  # in files whose rows differ in shape: no row has both it and a sensitive column
     absent: str | None = None  # SQL: the change leaves this column as it was
 
 
@@ -123,7 +124,11 @@ class Reading:
     known_names: frozenset[str] = frozenset()  # in lower case: these in a first row mark it as a header
     types: dict[str, str] = field(default_factory=dict)  # of the columns that are stored or declared, in lower case
     declared: frozenset[str] = frozenset()  # those of them that the settings declare
-    secret: bool = False
+    sensitive: frozenset[str] = frozenset()
+
+    @property
+    def secret(self) -> bool:
+        return bool(self.sensitive)
 
 
 def open_files(reader: DataFrameReader, paths: list[str]) -> DataFrame:
@@ -189,7 +194,8 @@ def check_names(piece: Piece, names: list[str], secret: bool) -> None:
                 "set landing.text.header: none and column_names"
             )
             raise BadInputError(piece.file.name, f"column {number} {fault}", remedy)
-        seen.add(name.lower())
+        if (number, name) != (1, "Op"):  # DMS puts that before the source's columns, which may have an op too
+            seen.add(name.lower())
 
 
 def unreadable(name: str, reason: object) -> BadInputError:

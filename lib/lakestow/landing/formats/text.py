@@ -77,7 +77,7 @@ def split_fields(shape: Shape) -> tuple[list[Field], list[Problem]]:
     remedy = (
         "Correct the file, or landing.text.field_delimiter and quote. A title above the header must go"
         if shape.header is not None
-        else "Correct the file, or the table's column_names, which takes one list for each width"
+        else "Correct the file, or column_names, which takes one list for each width (for DMS, see timestamp_column)"
     )
     unclosed = Problem(
         f"{width} < 0",

@@ -54,7 +54,7 @@ def bare_field(profile: Profile, table: LandingTable, reading: Reading) -> tuple
     encoding = next((kind for key, kind in settings.encodings.items() if key.lower() in names), None)
     raw = entry(AFTER, *profile.spellings)
     value = member(AFTER, *profile.spellings, number_prefix=" " if encoding == "base64" else "")
-    field = Field(name, value, declared=profile.kind, inferred=True)
+    field = profile.field(value)
     if encoding or names & (table.sensitive | {each.lower() for each in settings.drop}):
         return field, []
     if profile.is_scaled_decimal:

@@ -68,12 +68,18 @@ class Debezium(Producer):
         for rows in objects + [_as_objects(rows) for rows in read_rows(reading, typed, landing)]:
             events = unwrapped(rows.frame)
             found: dict[str | None, list[Profile]] = {}
-            for schema, profile in profiles(events, f"IF(stow_schema IS NULL, {AFTER}, NULL)", "stow_schema"):
+            for schema, profile in profiles(
+                events, f"IF(stow_schema IS NULL, {AFTER}, NULL)", reading.sensitive, "stow_schema"
+            ):
                 found.setdefault(schema, []).extend([profile] if profile and not ADDED.fullmatch(profile.name) else [])
             for schema, columns in found.items():
                 bare = [bare_field(profile, table, reading) for profile in columns]
                 fields = [field for field, _ in bare] if schema is None else _described(schema, rows.pieces[0])
-                frame = events.where(f"stow_schema <=> {sql.literal(schema)}") if len(found) > 1 else events
+                frame = (
+                    sql.fenced(events, "stow_schema").where(f"stow_schema <=> {sql.literal(schema)}")
+                    if len(found) > 1
+                    else events
+                )
                 problems = [*rows.problems, *(problem for _, some in bare for problem in some)]
                 shapes.append(replace(rows, frame=frame, fields=fields, problems=problems))
         return shapes

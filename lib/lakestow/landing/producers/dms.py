@@ -8,6 +8,7 @@ from functools import partial
 from lakestow.config.models import TableLanding, TableSettings
 from lakestow.files import FileInfo
 from lakestow.landing.formats.rows import Declared, Description, Field, Rows
+from lakestow.landing.problems import Problem
 from lakestow.landing.producers.base import (
     WORDS,
     Events,
@@ -32,7 +33,10 @@ class Dms(Producer):
             folders = name.split("/")[:-1]
             if folders and not any(folder.lower().startswith("awsdms_") for folder in folders[:2]):
                 key = (folders[0], folders[1]) if len(folders) > 1 else ("", folders[0])
-                tables.setdefault(key, SourceTable(*key)).files.append(_file(name, info))
+                table = tables.setdefault(key, SourceTable(*key))
+                table.files.append(file := _file(name, info))
+                if not file.is_load and folders[2:] and not re.search(r"\d{2}", folders[2]):  # no date folder
+                    table.holds_tables = "/".join(folders[:3])
         return list(tables.values())
 
     def table_at(self, landing: TableLanding) -> SourceTable:
@@ -44,11 +48,13 @@ class Dms(Producer):
 
     def events(self, rows: Rows, table: LandingTable) -> Events:
         landing, file = table.settings.landing, rows.pieces[0].file
-        op_column = rows.fields[0] if rows.fields[0].name.lower() == _OP.lower() else None
-        op_column = op_column or next((column for column in rows.fields if column.name == _OP), None)
+        first = rows.fields[0]
+        op_column = next((column for column in rows.fields if column.name == _OP), None)
+        if not op_column and first.name.lower() == _OP.lower() and not (file.is_load or landing.inserts_only):
+            op_column = first
         sequence_column = rows.find(landing.sequence_column or _SEQUENCE)
         changed_at = rows.find(landing.timestamp_column)
-        old = _old_values(rows, landing.before_prefix)
+        old = _old_values(rows, table)
         own = without(rows, [op_column, sequence_column, changed_at, *old])
         if file.is_load:  # a load row's timestamp is when it was copied, which says nothing of the source
             return Events(rows.frame, own, "'L'")
@@ -59,6 +65,10 @@ class Dms(Producer):
         if op_column:
             op, unknown = operation(op_column, WORDS, table)
             problems.append(unknown)
+        elif not landing.inserts_only:
+            fault = "'the file has no Op column, but this looks like an update or a delete'"
+            remedy = "Name the column Op, or set landing.inserts_only: true"
+            problems.append(Problem(f"string({first.sql}) IN ('U', 'D')", fault, remedy, first.name, scope="batch"))
         if sequence_column:
             sequence, invalid = change_sequence(sequence_column, table)
             problems.append(invalid)
@@ -70,11 +80,15 @@ def _file(name: str, info: FileInfo) -> LandingFile:
     return LandingFile(name, info, bool(_LOAD.search(name)), stamp_order(name))
 
 
-def _old_values(rows: Rows, prefix: str) -> list[Field]:
+def _old_values(rows: Rows, table: LandingTable) -> list[Field]:
+    """A source column may itself be called bi_x, so in another case the prefix counts only where it matters."""
+    settings, prefix = table.settings, table.settings.landing.before_prefix
+    matter = table.sensitive | {key.lower() for key in settings.keys or []}
     return [
         column
         for column in rows.fields
-        if column.name.lower().startswith(prefix.lower()) and rows.find(column.name[len(prefix) :])
+        if column.name.lower().startswith(prefix.lower()) and rows.find(base := column.name[len(prefix) :])
+        if base.lower() in matter or (column.name.startswith(prefix) and column.name not in settings.columns)
     ]
 
 

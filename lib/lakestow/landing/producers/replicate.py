@@ -101,6 +101,13 @@ def _tables(folders: dict[str, dict[str, FileInfo]], landing: TableLanding) -> l
         for name, info in files.items():
             if name.lower().endswith(".dfm"):
                 continue
+            below = name.removeprefix(folder + "/").split("/")[:-1]
+            if (
+                below
+                and "=" not in below[0]
+                and ("." in below[0] or any(each.lower().endswith(suffix) for each in below))
+            ):
+                table.holds_tables = f"{folder}/{below[0]}"
             # Beside its load files, a table's folder may get files of inserts, named by their time.
             is_load = not is_changes and name_time(name) is None
             if not is_changes and not is_load and base.lower() in with_changes:
