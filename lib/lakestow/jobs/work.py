@@ -69,7 +69,7 @@ class Work:
             changes = batch.changes(good)
             if self.source.settings.computed or self.source.settings.where:  # the log takes only what can be applied
                 puts = sql.fenced(changes, OP).where(f"{OP} IN ('L', 'I', 'U')")
-                self.output(puts, after.schema).live_rows().write.format("noop").mode("overwrite").save()
+                self.output(puts, after.schema).outcomes.write.format("noop").mode("overwrite").save()
             after = self._quarantine(bad, after)
         truncates = new_truncates(self.spark, self.source, after.truncates, after.schema, after.sequenced)
         if truncates is not None:

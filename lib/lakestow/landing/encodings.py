@@ -101,7 +101,7 @@ def _decimal_text(data: str, scale: str) -> str:
     pointed = "IF(p > 0, concat(left(d, length(d) - p), '.', right(d, p)), coalesce(nullif(d, ''), '0'))"
     signed = f"concat(IF(startswith(n, '-'), '-', ''), {_let('d', padded, pointed)})"
     number = f"CASE WHEN length(h) > 16 THEN {large} WHEN h != '' THEN {small} END"
-    return _let("h", f"hex({data})", _let("n", number, _let("p", scale, signed)))
+    return _let("h", f"hex({data})", _let("n", number, _let("p", scale, f"IF(n IS NULL OR p IS NULL, NULL, {signed})")))
 
 
 def _let(name: str, value: str, body: str) -> str:

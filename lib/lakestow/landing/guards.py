@@ -31,9 +31,7 @@ def check_sensitive_kept_out(headers: list[Header], known: Schema, secrets: int,
         lacking = table.sensitive - _all(columns)
         for names in columns:
             if lacking and not safe.intersection(names):  # its name is not shown: it may be a row's value
-                fault = (
-                    f"column {number} is new and {min(lacking)} is missing, so it may be that one under another name"
-                )
+                fault = f"a column is new and {min(lacking)} is missing, so it may be that one under another name"
                 remedy = f"Add it to sensitive_columns, or give it a type under {table.setting('columns')} to store it"
                 raise BadInputError(file.name, fault, remedy)
     return most

@@ -112,7 +112,7 @@ def _header_kind(
         return "names"
     if known and (len(known) > 1 or not any(map(_LOOKS_LIKE_DATA.fullmatch, names))):
         return "names"
-    below = [dialect.split_first(line) for line in rest[:20]]
+    below = [fields for line in rest[:20] if len(fields := dialect.split_first(line)) == len(first)]
     numeric = [all(re.match(r"[-+]?\d", field) for field in column) for column in zip(*below, strict=False)]
     data_below = any(numeric if len(below) >= 5 else numeric[:1])
     plausible = data_below and not any(re.match(r"[-+]?\d|$", name) for name in names)
