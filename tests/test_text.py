@@ -16,7 +16,7 @@ def test_ordinary_variants_give_the_clean_files_rows(zone):
         "a clean [1]*.csv": CLEAN,
         "b mark+%20.csv": "\ufeff" + CLEAN,
         "c 10:00 é.CSV": CLEAN.replace("\n", "\r\n"),
-        "d.csv": "\n" + CLEAN.replace("\n", "\n\n"),
+        "d.csv": "\n" + CLEAN.replace("\n", "\n\n  \n"),
         "e.csv": CLEAN.rstrip("\n"),
         "f.csv.gz": CLEAN,
         "g.csv": CLEAN.replace("id,name,note", '"ID", Name ,NOTE'),

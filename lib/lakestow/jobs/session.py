@@ -21,8 +21,10 @@ from lakestow.jobs.versions import INSTALL, avro_package, delta_package
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-# What exact values rest on.
-EXACT = {
+# Set in every session. Exact values rest on all but the first.
+REQUIRED = {
+    # The JVM does not compile a longer method, and the checks of a dozen columns make one.
+    "spark.sql.codegen.hugeMethodLimit": "8000",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.ansi.enabled": "true",
     "spark.sql.caseSensitive": "false",
@@ -93,7 +95,7 @@ class Engine:
         with self._lock:
             if self._session is None:
                 try:
-                    self._session = self._with_exact_settings(self._given or self._find_or_start())
+                    self._session = self._with_required_settings(self._given or self._find_or_start())
                 except LakestowError as error:
                     self._session = error
         if isinstance(self._session, LakestowError):
@@ -103,8 +105,8 @@ class Engine:
     def close(self) -> None:
         self._exit.close()
 
-    def _with_exact_settings(self, spark: SparkSession) -> SparkSession:
-        for key, value in EXACT.items():
+    def _with_required_settings(self, spark: SparkSession) -> SparkSession:
+        for key, value in REQUIRED.items():
             before = spark.conf.get(key, None)
             if before != value:
                 spark.conf.set(key, value)

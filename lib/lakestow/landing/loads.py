@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from lakestow import sql
 from lakestow.changes.latest import row_values
 from lakestow.changes.record import POSITION, TRIMMED, Schema
+from lakestow.config.types import INTEGER_DIGITS
 from lakestow.landing.batch import Batch, read_batch, set_aside
 from lakestow.landing.columns import Columns
-from lakestow.landing.formats.rows import FILE_ID, IS_HEADER, ROW, Piece
+from lakestow.landing.formats.rows import IS_HEADER, ROW, WEIGHT, Piece
 from lakestow.landing.problems import PROBLEM, Problem, first_problem
 from lakestow.landing.records import SHAPE_PROBLEM
 from lakestow.landing.source import LandingTable
@@ -53,35 +54,35 @@ def read_load(
 
 
 def _if_plain(batch: Batch, records: DataFrame) -> Load | None:
+    """One pass that reads only the keys and the rows' shape. Any doubt leaves the load to the exact read."""
     from pyspark.sql.functions import expr
 
-    keys = batch.columns.schema.keys
+    group, bit = _slots(batch.columns.schema)
+    is_row = f"NOT {IS_HEADER}"
+    unsound = f"{SHAPE_PROBLEM} IS NOT NULL AND ({SHAPE_PROBLEM}[0] = 'file' OR {is_row})"
+    # Rows weighted by their file add up as promised only if each file has its own count.
+    sums = {"rows": f"int({is_row})", "headers": f"int({IS_HEADER})", "weight": f"IF({is_row}, {WEIGHT}, 0)"}
+    sums |= {"unsound": f"int({unsound})", "trimmed": TRIMMED}
+    slots = records.groupBy(expr(group)).agg(
+        expr(f"bit_count(bit_or(IF({is_row}, {bit}, 0L))) AS keys"),
+        *(expr(f"sum({value}) AS {name}") for name, value in sums.items()),
+    )
+    found = slots.selectExpr(*(f"coalesce(sum({name}), 0) AS {name}" for name in ("keys", *sums))).collect()[0]
+    headers = sum(rows.headers * len(rows.pieces) for rows in batch.shapes)
+    weight = sum(piece.weight * (piece.description.rows or 0) for rows in batch.shapes for piece in rows.pieces)
+    repeats = batch.columns.schema.keys and found.keys != found.rows
+    if found.unsound or repeats or (found.headers, found.weight) != (headers, weight):
+        return None
+    return Load(batch.changes(records), batch.columns, found.rows, found.trimmed)
+
+
+def _slots(schema: Schema) -> tuple[str, str]:
+    """A group and a bit for each key. Whole numbers share a group 64 at a time, which spares most of a shuffle."""
+    keys = [sql.name(key) for key in schema.keys]
+    if len(keys) == 1 and schema.columns[schema.keys[0]] in INTEGER_DIGITS:
+        return f"shiftright({keys[0]}, 6)", f"shiftleft(1L, int(coalesce({keys[0]}, 0) & 63))"
     # Keys that only share a hash count as repeated, which costs the exact read and nothing else.
-    group = f"xxhash64({sql.names(keys)}, {', '.join(f'{sql.name(key)} IS NULL' for key in keys)})" if keys else FILE_ID
-    unsound = f"{SHAPE_PROBLEM} IS NOT NULL AND ({SHAPE_PROBLEM}[0] = 'file' OR NOT {IS_HEADER})"
-    per_key = records.groupBy(expr(f"IF({IS_HEADER}, {FILE_ID}, {group})")).agg(
-        expr(f"max({FILE_ID}) AS file"),
-        expr("count(*) AS lines"),
-        expr(f"count_if({IS_HEADER}) AS headers"),
-        expr(f"count_if({unsound}) AS unsound"),
-        expr(f"sum({TRIMMED}) AS trimmed"),
-    )
-    totals = per_key.groupBy("file").agg(
-        *(expr(f"sum({name}) AS {name}") for name in ("lines", "headers", "unsound", "trimmed")),
-        expr("max(lines) AS copies"),
-    )
-    found = {row.file: row for row in totals.collect()}
-    count = trimmed = 0
-    for rows in batch.shapes:
-        for piece in rows.pieces:
-            file = found.get(piece.id)
-            lines, headers = (file.lines, file.headers) if file else (0, 0)
-            if file and (file.unsound or (keys and file.copies > 1)):
-                return None
-            if headers != rows.headers or piece.description.rows not in (None, lines - headers):
-                return None
-            count, trimmed = count + lines - headers, trimmed + (file.trimmed if file else 0)
-    return Load(batch.changes(records), batch.columns, count, trimmed)
+    return f"xxhash64({', '.join(f'{key}, {key} IS NULL' for key in keys)})" if keys else "'all'", "1L"
 
 
 def _one_row_a_key(records: DataFrame, schema: Schema, table: LandingTable) -> DataFrame:

@@ -24,7 +24,7 @@ from lakestow.errors import LakestowError
 from lakestow.landing.before_images import add_before_images, drop_idle_before_images
 from lakestow.landing.columns import names_of, spelling, visible
 from lakestow.landing.conversion import Conversion
-from lakestow.landing.formats.rows import FILE_ID, FILE_ORDER, FILE_TIME, IS_HEADER, NAME, ROW, Field, Rows
+from lakestow.landing.formats.rows import FILE_ORDER, FILE_TIME, IS_HEADER, NAME, ROW, WEIGHT, Field, Rows
 from lakestow.landing.ordering import sortable
 from lakestow.landing.problems import PROBLEM, Problem, first_problem, shown
 from lakestow.landing.producers.base import Events
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 RAW = "stow_raw"  # what is kept of a bad row
 SHAPE_PROBLEM = "stow_shape_problem"  # found without looking at the row's values
-PLACE = (NAME, FILE_ID, FILE_ORDER, ROW, IS_HEADER, SHAPE_PROBLEM)
+PLACE = (NAME, WEIGHT, FILE_ORDER, ROW, IS_HEADER, SHAPE_PROBLEM)
 
 
 def to_records(rows: Rows, events: Events, schema: Schema, table: LandingTable, load_number: int) -> DataFrame:
@@ -99,7 +99,7 @@ def to_records(rows: Rows, events: Events, schema: Schema, table: LandingTable, 
 
 def _typed(rows: Rows, events: Events, wanted: list[Conversion], secret: bool) -> DataFrame:
     raw = events.frame.selectExpr(
-        *(NAME, FILE_ID, ROW, IS_HEADER, FILE, FILE_ORDER, FILE_TIME),
+        *(NAME, WEIGHT, ROW, IS_HEADER, FILE, FILE_ORDER, FILE_TIME),
         f"{first_problem([*rows.problems, *events.problems])} AS {SHAPE_PROBLEM}",
         f"CAST({'NULL' if secret else rows.text} AS string) AS stow_source_text",
         f"CAST({events.written_at or 'NULL'} AS timestamp) AS stow_source_time",

@@ -10,6 +10,7 @@ import struct
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate, islice, pairwise
 from typing import BinaryIO
 
 _SYNC = 16
@@ -75,10 +76,10 @@ def row_groups(stream: BinaryIO) -> Iterator[list[list[bytes]]]:
             stored, _plain = read_vint(key), read_vint(key)
             lengths = _cell_lengths(_exactly(key, read_vint(key)))
             data = _exactly(stream, stored)
-            cells = io.BytesIO(decompress(data) if data else b"")
-            if len(lengths) != rows:
-                raise ValueError("a column has another number of rows than its row group")
-            columns.append([_exactly(cells, length) for length in lengths])
+            cells, ends = decompress(data) if data else b"", list(accumulate(lengths, initial=0))
+            if len(lengths) != rows or ends[-1] != len(cells):
+                raise ValueError("a column does not match its row group's key")
+            columns.append([cells[start:end] for start, end in pairwise(ends)])
         yield columns
 
 
@@ -98,10 +99,14 @@ def _vint_size(first: int) -> int:
 
 def _cell_lengths(data: bytes) -> list[int]:
     """A negative number repeats the length before it."""
-    stream = io.BytesIO(data)
     lengths: list[int] = []
-    while stream.tell() < len(data):
-        number = read_vint(stream)
+    numbers = iter(data)
+    for first in numbers:
+        if first < 0x80:
+            lengths.append(first)
+            continue
+        size = _vint_size(first)
+        number = first - 256 if size == 1 else read_vint(io.BytesIO(bytes([first, *islice(numbers, size - 1)])))
         lengths += [number] if number >= 0 else [lengths[-1]] * ~number
     return lengths
 

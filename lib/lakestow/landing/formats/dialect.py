@@ -58,6 +58,9 @@ class Dialect:
         """SQL: how many fields the record has, or -1 if its quotes or escapes are malformed."""
         return f"(array_position({tokens}, {sql.literal(_END)}) - 1)"
 
+    def has_width(self, tokens: str, width: int) -> str:
+        return f"(get({tokens}, {width}) <=> {sql.literal(_END)})"
+
     def value(self, token: str) -> str:
         cases = [(f"{token} = {sql.literal(self.null_value)}", "NULL")]
         if self.quote:

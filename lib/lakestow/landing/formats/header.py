@@ -29,7 +29,7 @@ def shape_of(piece: Piece, head: str, known_names: frozenset[str], secret: bool)
     """None for a file that holds nothing and says nothing of its columns."""
     settings = piece.description.text
     dialect = dialect_of(piece, head)
-    lines = [line for line in head.split(dialect.record_delimiter) if line.strip("\r")]
+    lines = [line for line in head.split(dialect.record_delimiter) if line.strip(" \r")]
     if not lines:
         layouts = piece.description.layouts([])
         blank_rows = bool(head) and bool(layouts) and len(layouts[0]) == 1 and not settings.header

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, Row
 
 OBJECT = "stow_object"
+_NAME_LISTS = 1000
 _MARK = "\ufdd0"  # a noncharacter, which Unicode keeps for such use
 _SCALAR = sql.literal(r'\G((?:"(?:[^"\\]++|\\.)*+"|[^"\dtf-]++)*+)(-?\d[\d.eE+-]*+|true|false)')
 
@@ -41,11 +42,11 @@ class Profile:
     """What the values under one name look like."""
 
     spellings: tuple[str, ...]  # which differ only in case
-    kind: str | None  # boolean, bigint, double or string; None if all are null
-    has_large_integers: bool
-    looks_base64: bool
-    is_scaled_decimal: bool
-    apart: bool  # from every sensitive name
+    kind: str | None = None  # boolean, bigint, double or string; None if all are null
+    has_large_integers: bool = False
+    looks_base64: bool = False
+    is_scaled_decimal: bool = False
+    apart: bool = False  # from every sensitive name
 
     @property
     def name(self) -> str:
@@ -60,11 +61,7 @@ def read(reading: Reading, pieces: list[Piece]) -> list[Rows]:
     for rows in read_objects(reading, pieces):
         described = {c.name.lower(): c for layout in rows.pieces[0].description.layouts([]) for c in layout if c.type}
         typed = [*described, *reading.declared]
-        found = {
-            profile.name.lower(): profile
-            for _, profile in profiles(rows.frame, OBJECT, reading.sensitive, typed=typed)
-            if profile
-        }
+        found = {profile.name.lower(): profile for _, profile in _profiles_of(rows, reading, typed) if profile}
         fields = []
         for name in dict.fromkeys([*described, *found]):
             value = member(OBJECT, *(found[name].spellings if name in found else [name]))
@@ -77,6 +74,20 @@ def read(reading: Reading, pieces: list[Piece]) -> list[Rows]:
         else:
             raise BadInputError(rows.pieces[0].file.name, "no line is a JSON object with fields", _ONE_A_LINE)
     return shapes
+
+
+def _profiles_of(rows: Rows, reading: Reading, typed: list[str]) -> list[tuple[str | None, Profile | None]]:
+    """Where every column has a type, only the names are needed, and finding those is far cheaper."""
+    if typed and not reading.sensitive:
+        lists = rows.frame.selectExpr(f"json_object_keys({LINE})").distinct().limit(_NAME_LISTS).collect()
+        names = dict.fromkeys(
+            name
+            for (listed,) in sorted(lists, key=lambda row: (-len(row[0] or []), row[0] or []))
+            for name in listed or []
+        )
+        if len(lists) < _NAME_LISTS and len({name.lower() for name in names} & set(typed)) == len(names):
+            return [(None, Profile((name,))) for name in names]
+    return profiles(rows.frame, OBJECT, reading.sensitive, typed=typed)
 
 
 def read_objects(reading: Reading, pieces: list[Piece]) -> list[Rows]:

@@ -85,9 +85,12 @@ def read_lines(reading: Reading, pieces: list[Piece], ending: str, encoding: str
 def decoded(frame: DataFrame, encoding: str) -> tuple[DataFrame, Problem]:
     """Adds the text of the column `stow_bytes`."""
     charset = sql.literal(_charset(encoding))
-    frame = frame.selectExpr("*", f"decode(stow_bytes, {charset}) AS stow_text")
+    is_utf8 = encoding == "utf-8" and int(frame.sparkSession.version.partition(".")[0]) >= 4
+    text = "CAST(stow_bytes AS string)" if is_utf8 else f"decode(stow_bytes, {charset})"
+    frame = frame.selectExpr("*", f"{text} AS stow_text")
     # A byte that the encoding does not have is decoded as U+FFFD, which is not encoded back to that byte.
     replaced = f"contains(stow_text, '\ufffd') AND encode(stow_text, {charset}) != stow_bytes"
+    replaced = "NOT is_valid_utf8(stow_text)" if is_utf8 else replaced
     unmarked = "IF(startswith(stow_text, '\ufeff'), substring(stow_text, 2), stow_text)"
     line = unmarked if encoding.startswith("utf-16") else "stow_text"  # Spark drops only UTF-8's mark
     garbled = Problem(

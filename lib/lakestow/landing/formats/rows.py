@@ -26,10 +26,11 @@ ROW = "stow_row"
 FILE_ORDER = "stow_file_order"
 FILE_TIME = "stow_file_time"
 FILE_ID = "stow_file_id"
+WEIGHT = "stow_weight"  # a number of the file's own, or 0 if its rows need no counting
 IS_HEADER = "stow_is_header"
 FILE_FACTS = (
     NAME,
-    FILE_ID,
+    WEIGHT,
     FILE,
     FILE_ORDER,
     FILE_TIME,
@@ -77,8 +78,12 @@ class Piece:
 
     @property
     def id(self) -> int:
-        """Stands for the name where a number is cheaper to group by."""
+        """Stands for the name where a number is cheaper."""
         return int(hashlib.sha256(self.file.name.encode()).hexdigest()[:15], 16)
+
+    @property
+    def weight(self) -> int:
+        return 0 if self.description.rows is None else self.id % (1 << 31) + 1
 
     @property
     def whole(self) -> bool:
@@ -207,6 +212,7 @@ _FACT_TYPES = {
     "stow_uri": "string",
     NAME: "string",
     FILE_ID: "bigint",
+    WEIGHT: "bigint",
     FILE: "string",
     FILE_ORDER: "string",
     FILE_TIME: "bigint",
@@ -224,6 +230,7 @@ def facts_about(piece: Piece) -> dict[str, str | int | None]:
     return {
         NAME: file.name,
         FILE_ID: piece.id,
+        WEIGHT: piece.weight,
         FILE: f"{file.name}#{piece.version}",
         FILE_ORDER: f"{file.order}!{piece.version:06d}",
         FILE_TIME: int(piece.written * 1e6),

@@ -48,9 +48,12 @@ def _read_shape(reading: Reading, shape: Shape, pieces: list[Piece]) -> Rows:
     record = f"IF(endswith({LINE}, '\\r'), left({LINE}, length({LINE}) - 1), {LINE})" if dialect.strip_cr else LINE
 
     # In a file of one column, a blank line is that column's NULL or empty string.
-    blank = f"{LINE} IN ('', '\\r')" if len(shape.columns) > 1 else "false"
-    is_header = "false" if shape.header is None else f"{record} = {sql.literal(shape.header)}"
-    columns = [*FILE_FACTS, ROW, LINE, "stow_garbled", f"{dialect.tokens(record)} AS stow_tokens"]
+    spaces = sql.literal("\r" if " " in dialect.field_delimiter else " \r")
+    blank = f"({LINE} < '!' AND trim(LEADING {spaces} FROM {LINE}) = '')" if len(shape.columns) > 1 else "false"
+    spellings = [shape.header, f"{shape.header}\r"][: 1 + dialect.strip_cr]
+    is_header = "false" if shape.header is None else f"{LINE} IN ({', '.join(map(sql.literal, spellings))})"
+    lines = lines.selectExpr("*", f"{record} AS stow_bare")
+    columns = [*FILE_FACTS, ROW, LINE, "stow_garbled", f"{dialect.tokens('stow_bare')} AS stow_tokens"]
     if reading.exact:
         # A data row may spell the same as the header, so only the first such row is dropped.
         header_row = f"min(IF({is_header}, {ROW}, NULL)) OVER (PARTITION BY {NAME})"
@@ -72,7 +75,7 @@ def split_fields(shape: Shape) -> tuple[list[Field], list[Problem]]:
         Field(column.name, dialect.value(f"get(stow_tokens, {index})"), declared=column.type)
         for index, column in enumerate(shape.columns)
     ]
-    width = dialect.width("stow_tokens")
+    width, misshapen = dialect.width("stow_tokens"), f"NOT {dialect.has_width('stow_tokens', expected)}"
     source = "the header has" if shape.header is not None else "its columns are"
     remedy = (
         "Correct the file, or landing.text.field_delimiter and quote. A title above the header must go"
@@ -80,16 +83,16 @@ def split_fields(shape: Shape) -> tuple[list[Field], list[Problem]]:
         else "Correct the file, or column_names, which takes one list for each width (for DMS, see timestamp_column)"
     )
     unclosed = Problem(
-        f"{width} < 0",
+        f"{misshapen} AND {width} < 0",
         "concat('field ', size(stow_tokens) + 1, ' has a quote that is not closed, or text after one')",
         "Correct the file, or landing.text.quote and escape",
     )
     # Such a quote takes the lines that follow with it, so it is not one row's fault.
     swallows = replace(
-        unclosed, when=f"{width} < 0 AND contains({LINE}, {sql.literal(dialect.record_delimiter)})", scope="batch"
+        unclosed, when=f"{unclosed.when} AND contains({LINE}, {sql.literal(dialect.record_delimiter)})", scope="batch"
     )
     fault = f"concat('the row has ', {width}, ' fields, but {source} {expected}')"
-    return fields, [swallows, unclosed, Problem(f"{width} != {expected}", fault, remedy)]
+    return fields, [swallows, unclosed, Problem(misshapen, fault, remedy)]
 
 
 def _join_lines(lines: DataFrame, dialect: Dialect) -> DataFrame:
