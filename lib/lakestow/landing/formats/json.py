@@ -112,7 +112,7 @@ def _read_group(reading: Reading, pieces: list[Piece], encoding: str, indented: 
     if indented:  # an object that is spread over lines begins at the left edge
         starts = f"count_if(startswith({LINE}, '{{')) OVER ({IN_FILE_ORDER} ROWS UNBOUNDED PRECEDING)"
         lines = join_records(lines.selectExpr("*", f"{starts} AS stow_record"), "\n")
-    lines = lines.where(f"btrim({LINE}, ' \\t\\r\\n') != ''")
+    lines = lines.where(f"{LINE} >= '!' OR btrim({LINE}, ' \\t\\r\\n') != ''")
     if exact:
         lines = lines.selectExpr("*", f"count(*) OVER (PARTITION BY {NAME}) AS stow_count")
         lines = lines.where("stow_offset >= stow_start")
@@ -158,7 +158,7 @@ def member(mapping: str, *spellings: str, number_prefix: str = "") -> str:
 
 def scalar(value: str) -> str:
     """An entry that is known to be no object or array, as text."""
-    return f"trim(LEADING '{_MARK}' FROM {value})"
+    return f"replace({value}, '{_MARK}')"
 
 
 def unmarked(text: str) -> str:
