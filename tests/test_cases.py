@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
+from deltalake import DeltaTable
 
 from zones import HEADERS, Zone, bag, parquet
 
@@ -152,3 +153,15 @@ def test_what_cannot_be_applied_exactly_is_refused(zone):
     errors = {name: result.error or "" for name, result in zone.run().items()}
     assert {name: error for name, error in errors.items() if expected[name] not in error} == {}
     assert not list(zone.storage.rglob("_delta_log/*.json"))
+
+
+def test_a_table_can_be_registered_and_do_without_deletion_vectors(zone):
+    tables = {"vectors": {}, "plain": {"deletion_vectors": False}}
+    zone.configure("files", storage={"path": "storage", "database": "lake"}, defaults={"keys": ["id"]}, tables=tables)
+    for name in tables:
+        zone.land(f"{name}/1.csv", "id\n1\n")
+    zone.store()
+    assert [
+        "deletionVectors" in (DeltaTable(zone.storage / name).protocol().reader_features or []) for name in tables
+    ] == [True, False]
+    assert [row.id for row in zone.spark.table("lake.plain").collect()] == ["1"]

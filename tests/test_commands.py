@@ -86,7 +86,7 @@ def test_a_missing_java_gets_one_line_and_an_idle_run_needs_none(dry_zone):
     assert command(BIN / "lakestow", "store", cwd=dry_zone.folder, JAVA_HOME="/missing").returncode == 0
     dry_zone.land("t/1.csv", "id\n1\n")
     done = command(BIN / "lakestow", "store", cwd=dry_zone.folder, JAVA_HOME="/missing")
-    assert (done.returncode, "Install Java 17" in done.stderr.splitlines()[-1]) == (1, True)
+    assert (done.returncode, ["Install Java 17" in line for line in done.stderr.splitlines()]) == (1, [True])
 
 
 @pytest.mark.parametrize("arguments", [["store", "-c", "missing.yaml"], ["store", "--tables", "none"], ["nonsense"]])

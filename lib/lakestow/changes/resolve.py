@@ -26,7 +26,7 @@ class Horizon:
     cut: float | None = None  # the last reload holds every change written before this time
     partial: bool = False
     moves: bool = False
-    lowest_load: str | None = None
+    lowest_load: str | None = None  # these four are Summary's, over all that the table reflects
     snapshot: tuple[str, float] | None = None
     opened: str = ""
     first_change: float | None = None

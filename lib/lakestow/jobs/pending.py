@@ -90,7 +90,7 @@ def whole_piece(table: LandingTable, file: LandingFile, version: int) -> Piece:
 
 
 def _compare(table: LandingTable, file: LandingFile, record: FileRecord | None, pending: Pending) -> None:
-    if record and not record.end:  # it was empty, as a file is when its writer has only begun
+    if record and not record.end and not record.version:  # it was empty, as a file is when its writer has only begun
         record = None
     same_start = bool(record and _starts_as_stored(table, file, record))
     version = 0 if record is None else record.version + (not same_start)

@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from importlib.resources import as_file, files
 from pathlib import Path
@@ -83,19 +84,15 @@ class Engine:
         self._exit = ExitStack()
 
     @property
-    def started(self) -> bool:
-        return bool(self._given or self._session)
-
-    @property
     def failure(self) -> LakestowError | None:
         """Why Spark could not be started."""
         return self._session if isinstance(self._session, LakestowError) else None
 
-    def spark(self) -> SparkSession:
+    def spark(self, on_start: Callable[[], None] = lambda: None) -> SparkSession:
         with self._lock:
             if self._session is None:
                 try:
-                    self._session = self._with_required_settings(self._given or self._find_or_start())
+                    self._session = self._with_required_settings(self._given or self._find_or_start(on_start))
                 except LakestowError as error:
                     self._session = error
         if isinstance(self._session, LakestowError):
@@ -113,7 +110,7 @@ class Engine:
                 self._exit.callback(_restore, spark, key, before)
         return spark
 
-    def _find_or_start(self) -> SparkSession:
+    def _find_or_start(self, on_start: Callable[[], None]) -> SparkSession:
         try:
             from pyspark.sql import SparkSession
         except ImportError:
@@ -124,7 +121,7 @@ class Engine:
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
             logging.getLogger(name).disabled = True
         chosen = {key: str(value) for key, value in self._project.spark.items()}
-        spark = self._join(chosen) if "PYSPARK_GATEWAY_PORT" in os.environ else self._start(chosen)
+        spark = self._join(chosen) if "PYSPARK_GATEWAY_PORT" in os.environ else self._start(chosen, on_start)
         self._exit.callback(spark.stop)
         return spark
 
@@ -150,7 +147,7 @@ class Engine:
                 raise LakestowError(f"This Spark has no Delta. Pass --packages {package} to spark-submit.") from None
         return spark
 
-    def _start(self, chosen: dict[str, str]) -> SparkSession:
+    def _start(self, chosen: dict[str, str], on_start: Callable[[], None]) -> SparkSession:
         from pyspark import SparkConf, SparkContext, __version__
         from pyspark.java_gateway import launch_gateway
         from pyspark.sql import SparkSession
@@ -159,6 +156,7 @@ class Engine:
         if not shutil.which(f"{home}/bin/java" if home else "java"):
             where = f"JAVA_HOME ({home}) holds no Java" if home else "Java is not installed"
             raise LakestowError(f"{where}. Install Java 17 or 21, such as the package openjdk-17-jre-headless.")
+        on_start()
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         scratch = self._exit.enter_context(tempfile.TemporaryDirectory(prefix="lakestow-"))
         ivy = self._exit.enter_context(as_file(files(__package__) / "ivysettings.xml"))
@@ -187,10 +185,12 @@ class Engine:
                 gateway = SparkContext._gateway or launch_gateway(conf, {"stdout": log, "stderr": log})
             SparkContext._ensure_initialized(gateway=gateway)
             return SparkSession.builder.config(conf=conf).getOrCreate()
-        except Exception:
+        except Exception as error:
+            output = Path(self._log_path).read_text(errors="replace") + f"\n{error}"
+            said = re.search(r"(?m)^.*(?:Error|Exception|Invalid).*", output)
             raise LakestowError(
-                "Spark did not start. It needs Java 17 or 21 and, the first time, Maven Central for Delta's jars. "
-                f"Its output is in {self._log_path}."
+                "Spark did not start. It needs Java 17 or 21 and, the first time, Maven Central for Delta's jars."
+                + (f" It said: {said[0].strip()[:300]}" if said else "")
             ) from None
 
 

@@ -87,10 +87,9 @@ class TableJob:
         if plan and not plan.needs_spark:
             journal.record(replace(journal.state, files=journal.state.files | plan.touched))
             return
-        if not engine.started:
-            self._run.progress(table.name, "starting Spark")
-        stored = DeltaTable(engine.spark(), self._path, table.settings.deletion_vectors)
-        work = Work(engine.spark(), self._project, table, stored, journal, self._result)
+        spark = engine.spark(on_start=lambda: self._run.progress(table.name, "starting Spark"))
+        stored = DeltaTable(spark, self._path, table.settings.deletion_vectors)
+        work = Work(spark, self._project, table, stored, journal, self._result)
         check_folder_is_ours(self._path, stored, has_ledger=self._ledger is not None)
         journal.recover(stored, work.log_of(journal.state))
         plan = plan or self._planned(journal.state)

@@ -1,7 +1,7 @@
 """The grammar of delimited text, as patterns for Spark and for the driver's look at a file's first rows.
 
-Spark's CSV reader is not used: it cannot tell a quoted null text from a bare one, changes line breaks inside
-values, takes no escape outside quotes, and passes over a quote that is never closed.
+Spark's CSV reader is not used: it cannot tell a quoted null text from a bare one, takes no escape outside
+quotes, and passes over a quote that is never closed.
 """
 
 import re
