@@ -3,8 +3,11 @@
 import json
 from pathlib import Path
 
+import yaml
+
 from lakestow.cli import render
 from lakestow.config.loader import load_project
+from lakestow.config.models import Project
 from lakestow.errors import LakestowError
 from lakestow.jobs.query import query, session
 from lakestow.jobs.store import store
@@ -40,11 +43,12 @@ _LATE = [(1, "U", '3,"cups",8.00,"older than its delete","0000-0003"')]
 def demo(folder: Path) -> bool:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise LakestowError(f"{folder} is not empty. Name a new folder: lakestow demo DIR.")
-    _land(folder / "landing/SHOP.ORDERS/LOAD00000001", _COLUMNS, _LOAD)
-    (folder / "lakestow.yaml").write_text(_PROJECT, encoding="utf-8")
-    project = load_project(folder / "lakestow.yaml")
     render.say("Starting Spark. The first start downloads Delta's jars.")
-    with session(project, small=True) as spark:
+    # Nothing is written until Spark runs, so that the same command works once it is installed.
+    with session(Project.model_validate(yaml.safe_load(_PROJECT)), small=True) as spark:
+        _land(folder / "landing/SHOP.ORDERS/LOAD00000001", _COLUMNS, _LOAD)
+        (folder / "lakestow.yaml").write_text(_PROJECT, encoding="utf-8")
+        project = load_project(folder / "lakestow.yaml")
 
         def step(title: str) -> bool:
             render.say(f"\n{title}", "bold", stderr=False)

@@ -16,6 +16,7 @@ from lakestow.jobs import store as store_job
 from lakestow.jobs.plan import StoreOptions
 from lakestow.jobs.propose import propose
 from lakestow.jobs.query import Answer, query
+from lakestow.jobs.session import STOPPED
 from lakestow.monitor.status import status
 
 _SHOWN_ROWS = 1000
@@ -26,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         ok = _COMMANDS[arguments.command](arguments)
     except (LakestowError, OSError, KeyboardInterrupt) as error:
-        message = str(error) or "Stopped. The next run finishes the work."
+        message = str(error) or STOPPED
         render.say(message, "red")
         if getattr(arguments, "json", False):
             print(json.dumps({"error": message}))

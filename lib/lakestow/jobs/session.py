@@ -22,6 +22,8 @@ from lakestow.jobs.versions import INSTALL, avro_package, delta_package
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+STOPPED = "The run was stopped. The next one finishes the work."
+
 # Set in every session. Exact values rest on all but the first.
 REQUIRED = {
     # The JVM does not compile a longer method, and the checks of a dozen columns make one.
@@ -80,6 +82,7 @@ class Engine:
         self._log_path = log_path
         self._given = spark
         self._session: SparkSession | LakestowError | None = None
+        self.closed = False
         self._lock = threading.Lock()
         self._exit = ExitStack()
 
@@ -90,6 +93,8 @@ class Engine:
 
     def spark(self, on_start: Callable[[], None] = lambda: None) -> SparkSession:
         with self._lock:
+            if self.closed:
+                raise LakestowError(STOPPED)
             if self._session is None:
                 try:
                     self._session = self._with_required_settings(self._given or self._find_or_start(on_start))
@@ -100,6 +105,7 @@ class Engine:
         return self._session
 
     def close(self) -> None:
+        self.closed = True
         self._exit.close()
 
     def _with_required_settings(self, spark: SparkSession) -> SparkSession:

@@ -14,7 +14,7 @@ from lakestow.jobs.journal import START_AGAIN, Journal, check_folder_is_ours
 from lakestow.jobs.plan import StoreOptions, TablePlan, plan_table
 from lakestow.jobs.renames import apply_renames
 from lakestow.jobs.replace import replace_table
-from lakestow.jobs.session import Engine
+from lakestow.jobs.session import STOPPED, Engine
 from lakestow.jobs.snapshots import store_snapshots
 from lakestow.jobs.stages import update_table
 from lakestow.jobs.survey import find_tables
@@ -74,6 +74,8 @@ class TableJob:
                     self.plan()
                 if not self._result.error:
                     self._store(engine, Journal(self._project, name, self._ledger or Ledger(), lease))
+        if engine.closed and self._result.error:  # whatever failed, it failed because Spark was taken away
+            self._result.error = STOPPED
         last = last_result(state_path, name) if idle else None
         outrun = bool(self._result.error and Lease(state_path, name).holder())  # the holder's result is the news
         if (not idle or self._result.error or (last and last.result.error)) and not outrun:

@@ -2,7 +2,7 @@
 
 from lakestow.errors import LakestowError
 
-INSTALL = 'pip install "lakestow[local]" (in a checkout, pip install ".[local]")'
+INSTALL = 'pip install pyspark==4.1.1 delta-spark==4.4.1, or in a checkout pip install ".[local]"'
 
 _DELTA = {
     "3.5": "io.delta:delta-spark_2.12:3.3.3",
