@@ -12,7 +12,7 @@ import pytest
 
 from lakestow.landing.encodings import decode
 from lakestow.sql import literal
-from zones import SAMPLES, Zone, bag, needs_samples
+from zones import SAMPLES, Zone, bag, needs_samples, parquet
 
 CAPTURED = [
     (folder, table)
@@ -258,3 +258,13 @@ def test_decimals_of_any_length(spark):
 def test_a_sensitive_column_that_is_renamed_within_a_batch_is_noticed(zone):
     zone.land("t/1.json", lines(event("c", {"id": 1, "ssn": "x"}, lsn=1), event("c", {"id": 2, "tax_no": "y"}, lsn=2)))
     assert "may be that one under another name" in zone.configure("debezium", sensitive_columns=["t.ssn"]).parse("t")
+
+
+def test_arrays_and_a_sink_that_writes_parquet(zone):
+    days = {"type": "array", "items": {"type": "int32", "name": "io.debezium.time.Date"}, "field": "days"}
+    row = {"type": "struct", "field": "after", "fields": [{"type": "int32", "field": "id"}, days]}
+    schema = {"type": "struct", "fields": [row, {"type": "string", "field": "op"}]}
+    zone.land("t/1.json", lines({"schema": schema, "payload": event("c", {"id": 1, "days": [1, None]}, lsn=1)}))
+    zone.land("u/1.parquet", parquet({"op": ["c"], "after": [{"id": 1, "v": 'say "1"'}], "source": [{"lsn": 5}]}))
+    assert zone.configure("debezium").parse("t") == [(1, [date(1970, 1, 2), None])]
+    assert zone.parse("u") == [(1, 'say "1"')]

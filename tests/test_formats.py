@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.orc
 import pytest
 
-from zones import SAMPLES, needs_samples
+from zones import SAMPLES, bag, needs_samples
 
 MOMENT = datetime(2027, 3, 28, 2, 30, 0, 123456, timezone.utc)
 
@@ -174,3 +174,10 @@ def test_each_arrangement_of_a_headerless_dms_file(zone):
         ("4", "inserts only", None),
         ("5", "wider", "x"),
     ]
+
+
+def test_replicates_json_takes_its_types_from_the_dfm(zone):
+    columns = [("id", "INT4"), ("amount", "NUMERIC", 38, 2), ("unsent", "DATE")]
+    zone.land_described("S.T/LOAD1.json", columns, [f'{{"ID": 1, "amount": {"9" * 36}.10}}'], ["id"])
+    zone.configure("replicate").store()
+    assert zone.rows("t") == bag((1, Decimal("9" * 36 + ".10"), None))

@@ -9,7 +9,7 @@ from lakestow.errors import LakestowError
 from lakestow.jobs.pending import record_of
 from lakestow.jobs.plan import StoreOptions, plan_table
 from lakestow.state.ledger import TableState
-from zones import bag
+from zones import HEADERS, bag
 
 HOUR = 3600
 DAY = 1_798_761_600 - 400 * 24 * HOUR  # 2025-11-27, long settled
@@ -144,3 +144,15 @@ def test_only_a_snapshots_differences_become_changes(zone):
     zone.land("t/day=12/1.csv", "id,v\n", at=DAY)
     assert "Held back" in zone.run()["t"].error
     assert zone.rows("t") == bag(("1", "a"), ("2", "b"), ("3", "c"), (None, "no key"))
+
+
+def test_a_reload_with_other_keys_and_types_is_taken_on_request(zone):
+    zone.configure("replicate")
+    old, new = [("id", "INT4"), ("v", "INT4")], [("id", "INT4"), ("org", "INT4"), ("v", "STRING")]
+    zone.land_described("S.T/LOAD1.csv", old, [(1, 1)], ["id"], at=DAY)
+    zone.land_described("S.T__ct/20251127-010000000.csv", HEADERS + old, [("1", "U", 1, 2)], ["id"], at=DAY + HOUR)
+    zone.store()
+    zone.land_described("S.T/LOAD1.csv", new, [(1, 1, "a"), (1, 2, "b")], ["id", "org"], at=DAY + 2 * HOUR)
+    assert "store --reload" in zone.run()["t"].error
+    zone.store(reload=True)
+    assert zone.rows("t") == bag((1, 1, "a"), (1, 2, "b"))
