@@ -43,7 +43,7 @@ def progress() -> Iterator[table_job.Progress]:
         tasks[table] = task, doing
         display.update(task, description=f"{table}: {doing}")
         if doing != before and not console.is_terminal:
-            print(f"{table}: {doing}", file=sys.stderr, flush=True)
+            sys.stderr.write(f"{table}: {doing}\n")  # in one piece, since tables report from their own threads
 
     if console.is_terminal:
         display.start()
