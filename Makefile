@@ -36,7 +36,7 @@ format: install ## Format the code
 	$(BIN)/ruff check --fix .
 
 bench: install ## Time lakestow beside its peers (ARGS="--help" lists the choices)
-	$(BIN)/python benchmarks/run.py $(ARGS)
+	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(ARGS)
 
 wheel: install ## Build the wheel into dist/
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .

@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from databases import mariadb_server, postgresql_server
 from hive_reader import hive
 from lakestow.config.models import Project
 from lakestow.jobs.metastore import copy_of
@@ -56,3 +57,15 @@ def in_hive(spark_folder, tmp_path_factory):
 def dry_zone(tmp_path):
     """A zone for what needs no Spark."""
     return Zone(tmp_path, None)
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with postgresql_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with mariadb_server() as server:
+        yield server

@@ -41,6 +41,8 @@ class Files(Protocol):
     def create(self, path: str, content: bytes) -> bool:
         """Writes a file whole, unless it exists. Of several contenders exactly one gets True."""
 
+    def make_folder(self, path: str) -> None: ...
+
     def move(self, source: str, target: str) -> None:
         """Moves one file, over any that is there."""
 
@@ -89,6 +91,9 @@ class PosixFiles:
             except FileExistsError:
                 return False
         return True
+
+    def make_folder(self, path: str) -> None:
+        Path(path).mkdir(parents=True, exist_ok=True)
 
     def move(self, source: str, target: str) -> None:
         Path(target).parent.mkdir(parents=True, exist_ok=True)

@@ -88,6 +88,13 @@ def named(rows: DataFrame) -> Iterator[str]:
         rows.sparkSession.catalog.dropTempView(view)
 
 
+def add_jar(spark: SparkSession, jar: str) -> None:
+    """By its path, or by its Maven coordinates and without its dependencies."""
+    if '"' in jar or "${" in jar:
+        raise LakestowError(f"Spark cannot take the path {jar}. Move the jar.")
+    spark.sql(f'ADD JAR "{jar}"' if "/" in jar else f'ADD JAR "ivy://{jar}?transitive=false"')
+
+
 def no_rows(spark: SparkSession, columns: dict[str, str]) -> DataFrame:
     nulls = (f"CAST(NULL AS {kind}) AS {name(column)}" for column, kind in columns.items())
     return spark.range(0, 0, 1, 1).selectExpr(*nulls)

@@ -9,6 +9,7 @@ from lakestow.config import units
 from lakestow.jobs.foreign import FORMATS
 
 DEFAULT_CONFIG = "lakestow.yaml"
+_FULL = "copy every row whatever incremental_column says, which catches deletes"
 
 
 def parser() -> argparse.ArgumentParser:
@@ -50,13 +51,16 @@ def parser() -> argparse.ArgumentParser:
     init.add_argument("landing", type=Path, metavar="LANDING", help="the folder that holds the tables' folders")
 
     _store_options(command("plan", "show what the next store would do, with its statements"))
+    land = command("land", "copy the source database's tables into the landing zone")
+    land.add_argument("--full", action="store_true", help=_FULL)
     for name, summary in [
         ("store", "store new landing files in their tables"),
-        ("run", "store, then compact where it is due"),
+        ("run", "land if there is a source, then store, then compact where it is due"),
     ]:
         store = command(name, summary)
         _store_options(store)
         store.add_argument("--watch", action="store_true", help="keep going as files land, until SIGTERM or Ctrl-C")
+    store.add_argument("--full", action="store_true", help=_FULL)
     _compact_options(command("compact", "merge small files, and remove what is no longer needed"))
     command("status", "show each table's state and waiting files")
     query = command("sql", "query the project's tables by name", tables=False)

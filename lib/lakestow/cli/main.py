@@ -40,6 +40,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         raise SystemExit(1)
 
 
+def land() -> None:
+    main(["land", *sys.argv[1:]])
+
+
 def store() -> None:
     main(["store", *sys.argv[1:]])
 
@@ -64,6 +68,8 @@ def _store_options(arguments: Namespace) -> StoreOptions:
         arguments.allow_removal,
         arguments.rebuild,
         arguments.apply,
+        lands=arguments.command != "store",
+        full=getattr(arguments, "full", False),
         compacts="due" if arguments.command == "run" else None,
     )
 
@@ -74,7 +80,7 @@ def _plan(arguments: Namespace) -> bool:
         print(shown.model_dump_json(indent=2))
     else:
         render.show_preview(shown)
-    return not any(table.error for table in shown.tables)
+    return not any(table.error for table in shown.tables) and not any(copy.error for copy in shown.copies)
 
 
 def _store(arguments: Namespace) -> bool:
@@ -90,6 +96,19 @@ def _store(arguments: Namespace) -> bool:
         print(result.model_dump_json(indent=2))
     else:
         render.show_run(result)
+    render.show_problems(result)
+    return result.ok
+
+
+def _land(arguments: Namespace) -> bool:
+    options = StoreOptions(arguments.tables, lands=True, full=arguments.full, stores=False)
+    project = load_project(arguments.config)
+    with render.progress() as progress:
+        result = store_job.store(project, options, progress=progress)
+    if arguments.json:
+        print(result.model_dump_json(indent=2))
+    else:
+        render.show_landing(result)
     render.show_problems(result)
     return result.ok
 
@@ -153,6 +172,7 @@ def _sql(arguments: Namespace) -> bool:
 _COMMANDS: dict[str, Callable[[Namespace], bool]] = {
     "init": _init,
     "plan": _plan,
+    "land": _land,
     "store": _store,
     "run": _store,
     "compact": _compact,

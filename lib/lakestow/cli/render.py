@@ -56,6 +56,11 @@ def progress() -> Iterator[table_job.Progress]:
             display.stop()
 
 
+def show_landing(result: RunResult) -> None:
+    rows = [[t.name, t.state, f"{t.landed or 0:,}", str(t.connections), f"{t.seconds:.1f} s"] for t in result.tables]
+    _show_table(["Table", "State", "Rows copied", "Connections", "Time"], rows, numbers=range(2, 5))
+
+
 def show_run(result: RunResult) -> None:
     rows = [
         [
@@ -89,7 +94,12 @@ def show_batch(table: TableResult, stderr: bool) -> None:
     if table.error:
         say(f"{start} {table.error}", "red")
         return
-    counts = {"files": table.files, "loaded": table.loaded, "inserted or updated": table.upserted}
+    counts = {
+        "copied": table.landed,
+        "files": table.files,
+        "loaded": table.loaded,
+        "inserted or updated": table.upserted,
+    }
     counts |= {"deleted": table.deleted, "set aside": table.quarantined, "waiting": table.waiting}
     parts = [f"{name} {count:,}" for name, count in counts.items() if count]
     listed = ", ".join(parts + [_compaction(table.compaction)] * bool(table.compaction))
@@ -149,6 +159,16 @@ def show_problems(result: RunResult) -> None:
 
 
 def show_preview(preview: Preview) -> None:
+    if preview.copies:
+        copies = [
+            [c.name, "all rows" if c.full else "newer rows", f"{c.rows:,}", str(c.connections)]
+            for c in preview.copies
+            if not c.error
+        ]
+        _show_table(["Table", "Copy", "About", "Connections"], copies, numbers=(2, 3))
+        for copy in (copy for copy in preview.copies if copy.error):
+            say(f"{copy.name}: {copy.error}", "red", stderr=False)
+        say("\nWhat has already landed:", stderr=False)
     rows = [[t.name, t.format, t.work, t.action or "", f"{t.files:,}", f"{t.bytes:,}"] for t in preview.tables]
     _show_table(["Table", "Format", "Work", "Table action", "Files", "Bytes"], rows, numbers=(4, 5))
     for table in preview.tables:

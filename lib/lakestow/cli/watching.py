@@ -15,8 +15,8 @@ from lakestow.state.runs import RunResult
 
 
 def watch_until_signalled(project: Project, options: StoreOptions, progress: Progress, quiet: bool) -> RunResult:
-    if options.reload or options.rebuild or options.allow_removal:
-        raise SettingsError("--reload, --rebuild and --allow-removal are for one run. Use them before --watch.")
+    if options.reload or options.rebuild or options.allow_removal or options.full:
+        raise SettingsError("--reload, --rebuild, --full and --allow-removal are for one run. Use them before --watch.")
     stop = Event()
 
     def on_signal(number: int, frame: object) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from lakestow.config import stored_checks
 from lakestow.config.models import STATE_FOLDER, Project, TableSettings
+from lakestow.config.source import source_complaints
 from lakestow.config.stored import ACTION_SETTINGS, MANAGED
 
 Complaint = tuple[tuple[str, ...], str]
@@ -12,6 +13,10 @@ Complaint = tuple[tuple[str, ...], str]
 
 def complaints(project: Project) -> Iterator[Complaint]:
     yield from _of_folders(project)
+    if project.source:
+        yield from ((("source", setting), text) for setting, text in source_complaints(project.source).items())
+        if project.settings_of("").landing.producer != "files":
+            yield ("landing", "producer"), "must be left out with a source. Give other tables a landing of their own"
     for name in ("", *project.tables):
         yield from _of_table(project, name)
     for setting in ("source_table", "create_statement", "drop_statement", "truncate_statement"):
@@ -26,6 +31,10 @@ def _of_table(project: Project, name: str) -> Iterator[Complaint]:
     place = ("tables", name) if name else ("defaults",)
     if settings.snapshots and (settings.landing.producer != "files" or settings.op_column):
         yield (*place, "snapshots"), "is for the files producer, without op_column"
+    if own.incremental_column and not project.source:
+        yield (*place, "incremental_column"), "is for tables that land copies, which needs a source"
+    if own.incremental_overlap is not None and name and not settings.incremental_column:
+        yield (*place, "incremental_overlap"), "needs incremental_column"
     # A default may be meant for only some of the tables.
     users = [settings] if name else map(project.settings_of, ("", *project.tables))
     for setting in own.model_fields_set.intersection(*map(stored_checks.unused, users)):

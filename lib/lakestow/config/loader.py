@@ -26,6 +26,11 @@ def load_project(path: str | Path) -> Project:
         root = yaml.compose(Path(path).read_bytes(), Loader=yaml.SafeLoader)
     except FileNotFoundError:
         raise SettingsError(f"{path} does not exist. Name the project file with -c.") from None
+    except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a password
+        mark = error.problem_mark or error.context_mark
+        where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        reason = re.sub(r" '[^']{2,}'$", "", " ".join(filter(None, (error.context, error.problem))))
+        raise SettingsError(f"{path} cannot be read as YAML{where}: {reason}. Odd values need quotes.") from None
     except (OSError, yaml.YAMLError, RecursionError) as error:
         reason = " ".join(str(error).replace('in "<byte string>", ', "at ").split())
         raise SettingsError(f"{path} cannot be read as YAML: {reason}") from None

@@ -4,10 +4,11 @@ import codecs
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from lakestow.config import types, units
 from lakestow.config.section import Delimiter, Duration, Folder, Names, Section, Size, Spelled, Text, listed, overlay
+from lakestow.config.source import Source, with_source_options
 from lakestow.config.stored import Header, StoredSettings
 
 _A_DAY = 86400
@@ -48,6 +49,11 @@ def _table_column(text: str) -> str:
 
 def _in_order(kinds: list[Kind]) -> list[Kind]:
     return [kind for kind in SUFFIXES if kind in kinds]
+
+
+def _overlap(text: object) -> int | float:
+    """A count stays an int, and a duration is a float."""
+    return int(str(text)) if re.fullmatch("[0-9]+", str(text)) else units.seconds(text)
 
 
 def _layouts(value: object) -> object:
@@ -123,6 +129,8 @@ class TableSettings(StoredSettings):
     order_by: Names = Field(default_factory=list)
     op_column: Text | None = None
     snapshots: bool = False
+    incremental_column: Text | None = None
+    incremental_overlap: Annotated[int | float, BeforeValidator(_overlap)] | None = None
     partial_updates: bool = False
     rename: dict[Text, Text] = Field(default_factory=dict)
     drop: Names = Field(default_factory=list)
@@ -144,6 +152,7 @@ class TableSettings(StoredSettings):
 
 class Project(Section):
     project: Text
+    source: Source | None = None
     landing: Landing
     storage: Storage
     state: State = State()
@@ -157,6 +166,11 @@ class Project(Section):
     spark: dict[str, str | bool] = Field(default_factory=dict)
     defaults: TableSettings = TableSettings()
     tables: dict[Annotated[str, AfterValidator(_table_name)], TableSettings] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_source(cls, raw: object) -> object:
+        return with_source_options(raw) if isinstance(raw, dict) and isinstance(raw.get("source"), dict) else raw
 
     @property
     def state_path(self) -> str:

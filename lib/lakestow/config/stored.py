@@ -49,7 +49,7 @@ def _jar(text: str, info: ValidationInfo) -> str:
 
 def _class_name(text: str) -> str:
     if not re.fullmatch(r"[\w$]+(\.[\w$]+)+", text):
-        raise ValueError("must be a whole class name, such as org.apache.hadoop.hive.serde2.OpenCSVSerde")
+        raise ValueError("must be a whole class name, with its package")
     return text
 
 
@@ -63,6 +63,10 @@ def _columns_or_mapping(value: object) -> object:
 
 def _tuples(value: object) -> object:
     return [listed(item) for item in value] if isinstance(value, list) else value
+
+
+ClassName = Annotated[str, AfterValidator(_class_name)]
+Jar = Annotated[Text, AfterValidator(_jar)]
 
 
 class StoredText(Section):
@@ -99,13 +103,11 @@ class StoredSettings(Section):
     registered: bool = Field(True, alias="register")
     deletion_vectors: bool = True
     text: StoredText = StoredText()
-    serde: Annotated[str, AfterValidator(_class_name)] | None = None
+    serde: ClassName | None = None
     serde_properties: Annotated[
         dict[Text, Annotated[str, AfterValidator(_property_value)]], BeforeValidator(_serde_properties)
     ] = Field(default_factory=dict)
-    serde_jars: Annotated[list[Annotated[Text, AfterValidator(_jar)]], BeforeValidator(listed)] = Field(
-        default_factory=list
-    )
+    serde_jars: Annotated[list[Jar], BeforeValidator(listed)] = Field(default_factory=list)
     compression: (
         Annotated[Literal["none", "snappy", "gzip", "deflate", "bzip2", "lz4", "zstd"], BeforeValidator(_codec)] | None
     ) = None

@@ -53,6 +53,8 @@ def _revise(work: Work, backlog: Backlog, output: Output) -> None:
 
     table, schema, before = work.table_of("history"), output.schema, backlog.before
     shape = history_schema(schema)
+    work.journal.check_lease()
+    table.fit(shape)
     stored = table.read(shape).select(*map(sql.name, shape.columns | STORED_COLUMNS))
     if backlog.in_order:
         opened = backlog.touched(stored.where(f"{VALID_TO} IS NULL"))

@@ -34,6 +34,8 @@ class StoreOptions:
     allow_removal: bool = False
     rebuild: bool = False
     apply: bool = False  # whatever apply_when says
+    lands: bool = False
+    full: bool = False  # whatever incremental_column says
     stores: bool = True
     compacts: Literal["due", "all"] | None = None
     dry_run: bool = False  # of compaction
@@ -193,10 +195,11 @@ def _plan_snapshots(table: LandingTable, state: TableState, options: StoreOption
     if reason or options.reload:
         fresh = _fresh(table, state, {}, None)
         due, pending = due_snapshots(table, fresh)
-        if not due or due[-1].order < state.snapshot:
+        start = max((number for number, snapshot in enumerate(due) if snapshot.is_full), default=None)
+        if start is None or due[-1].order < state.snapshot:
             raise LakestowError("The table must start again from its last snapshot, which is gone. Land a new one.")
-        passed = {p.file.name: replace(record_of(p), in_force=False) for each in due[:-1] for p in each.pieces}
-        return TablePlan(fresh, snapshots=due[-1:], replaces=True, touched=passed, notes=pending.notes)
+        passed = {p.file.name: replace(record_of(p), in_force=False) for each in due[:start] for p in each.pieces}
+        return TablePlan(fresh, snapshots=due[start:], replaces=True, touched=passed, notes=pending.notes)
     due, pending = due_snapshots(table, state)
     if options.only == ("load" if state.stored else "changes"):
         due = []

@@ -12,11 +12,13 @@ from pydantic import BaseModel, Field
 from lakestow.changes.record import OP, STORED_COLUMNS, VALID_FROM, VALID_TO, Schema
 from lakestow.config.layout import unreadable_pair
 from lakestow.config.models import Project
+from lakestow.database.connection import Database
 from lakestow.jobs.actions import due_action, fitting, statements_of
 from lakestow.jobs.failures import explain
+from lakestow.jobs.land_plan import plan_land
 from lakestow.jobs.plan import StoreOptions, TablePlan, plan_table, resumed
 from lakestow.jobs.session import Engine
-from lakestow.jobs.store import chosen_tables
+from lakestow.jobs.store import chosen_tables, selected
 from lakestow.jobs.survey import find_tables
 from lakestow.jobs.tables import Tables
 from lakestow.jobs.work import columns_of
@@ -46,8 +48,18 @@ class TablePreview(BaseModel):
     error: str | None = None
 
 
+class CopyPreview(BaseModel):
+    name: str
+    rows: int = 0  # the database's estimate
+    full: bool = True
+    connections: int = 0
+    statement: str = ""
+    error: str | None = None
+
+
 class Preview(BaseModel):
     project: str
+    copies: list[CopyPreview]
     tables: list[TablePreview]
     notes: list[str]
 
@@ -59,7 +71,8 @@ def preview(project: Project, options: StoreOptions, spark: SparkSession | None 
         tempfile.TemporaryDirectory() as folder,
         closing(Engine(project, f"{folder}/spark.log", spark, small=True)) as engine,
     ):
-        for name in chosen_tables(found, options.tables):
+        copies = _copies(project, options, engine) if project.source else []
+        for name in (selected if project.source else chosen_tables)(found, options.tables):
             tables.append(shown := TablePreview(name=name, error=found.clashes.get(name)))
             if not shown.error:
                 try:
@@ -68,7 +81,22 @@ def preview(project: Project, options: StoreOptions, spark: SparkSession | None 
                     shown.error = explain(error, found.tables[name])
     if engine.failure:
         raise engine.failure
-    return Preview(project=project.project, tables=tables, notes=found.notes)
+    return Preview(project=project.project, copies=copies, tables=tables, notes=found.notes)
+
+
+def _copies(project: Project, options: StoreOptions, engine: Engine) -> list[CopyPreview]:
+    assert project.source
+    database = Database(engine.spark(), project.source)
+    plan = plan_land(project, database, options.tables, options.full)
+    copies = [CopyPreview(name=name, error=error) for name, error in plan.errors.items()]
+    for each in plan.copies:
+        connections, statement = each.selection.connections(database), each.selection.query(database)
+        copies.append(
+            CopyPreview(
+                name=each.name, rows=each.estimate, full=each.full, connections=connections, statement=statement
+            )
+        )
+    return sorted(copies, key=lambda copy: copy.name)
 
 
 def _fill(shown: TablePreview, tables: Tables, options: StoreOptions, engine: Engine) -> None:

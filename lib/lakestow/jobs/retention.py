@@ -8,6 +8,7 @@ from lakestow.config.models import Project
 from lakestow.errors import LakestowError
 from lakestow.files import FileInfo, files_at
 from lakestow.jobs.pending import may_have_changed
+from lakestow.landing.copies import remove_copy
 from lakestow.landing.discovery import Discovery
 from lakestow.landing.source import LandingFile, LandingTable
 from lakestow.state.ledger import read_ledger
@@ -18,6 +19,24 @@ def remove_old_logs(project: Project, but: str) -> None:
     for _, info in files_at(folder).walk(folder):
         if info.path != but and time.time() - info.modified > project.state.retention:
             files_at(folder).delete(info.path)
+
+
+def remove_superseded_copies(project: Project, found: Discovery) -> None:
+    """Of those that this project landed. One that several tables read goes only when all are done with it."""
+    done: dict[str, bool] = {}
+    for table in found.tables.values():
+        files = [file for file in table.source.files if file.twin] if project.source and table.source.copied else []
+        if len({file.twin for file in files}) < 2:
+            continue
+        ledger = None
+        with suppress(LakestowError):
+            ledger = read_ledger(project.state_path, table.name)
+        records = ledger.state.files if ledger and not ledger.open and table.settings.landing.retention is None else {}
+        for file in files:
+            folder, record = file.info.path.rpartition("/")[0], records.get(file.name)
+            done[folder] = done.get(folder, True) and bool(record and not record.in_force)
+    for folder in (folder for folder, is_done in done.items() if is_done):
+        remove_copy(folder)
 
 
 def retire_landing_files(project: Project, found: Discovery, names: list[str], dry_run: bool) -> dict[str, int]:

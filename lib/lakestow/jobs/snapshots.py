@@ -9,7 +9,7 @@ from lakestow import sql
 from lakestow.changes.latest import with_keys_of
 from lakestow.changes.record import CHANGE_STAGE, OP, RECORD_COLUMNS, Schema
 from lakestow.changes.snapshots import differences
-from lakestow.errors import HeldBackError
+from lakestow.errors import HeldBackError, LakestowError
 from lakestow.jobs.plan import TablePlan
 from lakestow.jobs.replace import guard_removal, replace_table
 from lakestow.jobs.snapshot_plan import Snapshot
@@ -24,15 +24,18 @@ if TYPE_CHECKING:
 
 
 def store_snapshots(work: Work, plan: TablePlan) -> None:
-    state = replace(plan.state, files=plan.state.files | plan.touched)
+    present = {file.name for file in work.source.source.files}
+    # A copy that `land` wrote never comes back, so its records go when it does.
+    known = {n: r for n, r in plan.state.files.items() if n in present or r.in_force or not work.source.source.copied}
+    state = replace(plan.state, files=known | plan.touched)
     if not plan.replaces:
         apply_log(work)  # a snapshot is compared with the live state, so nothing may be waiting
-        state = work.journal.state
+        state = replace(work.journal.state, files=state.files)
     for snapshot in plan.snapshots:
         try:
             _store(work, replace(state, snapshot=snapshot.order), snapshot)
         except HeldBackError:
-            if snapshot is plan.snapshots[-1]:
+            if not any(later.is_full and later.order > snapshot.order for later in plan.snapshots):
                 raise
             work.result.notes.append(f"The snapshot {snapshot.name} was passed over: it would remove too many rows.")
             work.journal.record(having(state, snapshot.pieces, columns_of(state)))
@@ -40,8 +43,10 @@ def store_snapshots(work: Work, plan: TablePlan) -> None:
 
 
 def _store(work: Work, state: TableState, snapshot: Snapshot) -> None:
-    # Only the latest snapshot is needed to start again.
-    state = replace(state, files={name: replace(record, in_force=False) for name, record in state.files.items()})
+    if snapshot.is_full:  # only the latest is needed to start again
+        state = replace(state, files={name: replace(record, in_force=False) for name, record in state.files.items()})
+    elif not state.stored or not state.schema.keys:
+        raise LakestowError(f"The copy {snapshot.name} holds only newer rows, which is not enough. Run land --full.")
     if not state.stored or not state.schema.keys:
         replace_table(work, TablePlan(state, loads=snapshot.pieces, replaces=True))
         return
@@ -52,8 +57,11 @@ def _store(work: Work, state: TableState, snapshot: Snapshot) -> None:
         live = work.live_rows()
         assert live is not None
         stored = reshaped(live, union(sql.column_types(live), output.schema.columns))
+        compared = stored if snapshot.is_full else with_keys_of(stored, source, schema)
         position = f"{CHANGE_STAGE}{snapshot.order}!{work.journal.next_number():013d}"
-        changes = differences(source, output, stored, schema, position, max(piece.written for piece in snapshot.pieces))
+        changes = differences(
+            source, output, compared, schema, position, max(piece.written for piece in snapshot.pieces)
+        )
         if load.bad is not None:
             changes = _without_doubtful_deletes(work, changes, load.bad, schema)
         guard_removal(work, changes.where(f"{OP} = 'D'").count(), stored.count())

@@ -12,8 +12,10 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from lakestow.config.models import Project
-from lakestow.errors import LakestowError
+from lakestow.errors import LakestowError, SettingsError
+from lakestow.jobs.land import land_tables
 from lakestow.jobs.plan import StoreOptions
+from lakestow.jobs.retention import remove_superseded_copies
 from lakestow.jobs.session import Engine
 from lakestow.jobs.store import chosen_tables, clean_up, selected
 from lakestow.jobs.survey import find_tables, read_new_ddl
@@ -41,7 +43,8 @@ def watch(
     """Runs until `stop` is set and the batches under way are done. Gives each table's totals and last state."""
     started, result = time.monotonic(), RunResult(run=new_run_id(), project=project.project, started=now())
     check_owner(project)
-    chosen_tables(find_tables(project), options.tables)
+    if not (options.lands and project.source):
+        chosen_tables(find_tables(project), options.tables)
     check_owner(project, claim=True)
     run = Run(result.run, project, replace(options, one_batch=True), progress)
     pool = ThreadPoolExecutor(project.parallel_tables)
@@ -73,6 +76,8 @@ class _Watcher:
     _retries: dict[str, tuple[float, float]] = field(default_factory=dict)  # when, and after how long a pause
     _said: dict[str, list[str]] = field(default_factory=dict)
     _next_clean_up: float = 0
+    _landing: Future[tuple[list[TableResult], list[str]]] | None = None
+    _next_landing: float = 0
     _done: Event = field(default_factory=Event)
 
     def turn(self, stop: Event) -> None:
@@ -80,9 +85,10 @@ class _Watcher:
         self._done.clear()
         self._collect()
         try:
+            self._land()
             self._poll()
         except (LakestowError, OSError) as error:  # the landing zone may be back at the next look
-            if self.engine.failure:
+            if self.engine.failure or (isinstance(error, SettingsError) and not self.totals):
                 raise
             self._say("", [str(error)])
         # Looking takes at most half of the time. A table that has finished may have more to do at once.
@@ -94,6 +100,21 @@ class _Watcher:
         self.pool.shutdown(cancel_futures=True)
         self._busy = {name: future for name, future in self._busy.items() if not future.cancelled()}
         self._collect()
+
+    def _land(self) -> None:
+        project = self.run.project
+        if not (self.run.options.lands and project.source):
+            return
+        if self._landing and self._landing.done():
+            landing, self._landing = self._landing, None
+            self._next_landing = time.monotonic() + project.source.interval
+            remove_superseded_copies(project, find_tables(project))
+            results, notes = landing.result()
+            self._say("source", notes)
+            for result in results:
+                self._record(result)
+        elif not self._landing and time.monotonic() >= self._next_landing:
+            self._landing = self.pool.submit(land_tables, self.run, self.engine)
 
     def _poll(self) -> None:
         project = self.run.project
@@ -135,7 +156,15 @@ class _Watcher:
             self._retries[name] = (time.monotonic() + pause, pause)
         else:
             self._retries.pop(name, None)
-        if result.error or result.files or result.loaded or result.upserted or result.deleted or result.compaction:
+        if (
+            result.error
+            or result.landed
+            or result.files
+            or result.loaded
+            or result.upserted
+            or result.deleted
+            or result.compaction
+        ):
             self.on_batch(result)
         self.totals[name] = result.after(self.totals[name]) if name in self.totals else result
 

@@ -137,6 +137,8 @@ def _take(columns: dict[str, str | None], fields: list[Field], piece: Piece, tab
         wider = types.widen(held, field.declared) if held and field.declared else held or field.declared
         if field.inferred and not wider and (held == "string" or (held, field.declared) == ("double", "bigint")):
             wider = held
+        if field.overrules and not wider:
+            wider = "string"
         if held and not wider:
             ours = Schema({name: kind or "string" for name, kind in columns.items()}, [])
             theirs = Schema({each.name: each.declared or "string" for each in fields}, [])

@@ -31,14 +31,52 @@ class Discovery:
 
 def discover(project: Project, stored: dict[str, str], history: Sequence[DdlEvent] = ()) -> Discovery:
     """`stored` gives the source of each table that is already stored, whose files may be gone."""
-    if not files_at(project.landing.path).exists(project.landing.path):
+    if not project.source and not files_at(project.landing.path).exists(project.landing.path):
         raise SettingsError(f"landing.path: {project.landing.path} does not exist.")
     found = Discovery()
     candidates = _candidates(project, stored, history, found)
     for name, full_name in stored.items():
         schema, _, table = full_name.rpartition(".")
-        candidates.setdefault(name, [SourceTable(schema, table)])
-    sensitive = _sensitive(project, candidates)
+        candidates.setdefault(name, [SourceTable(schema, table, copied=_is_landed(project, name))])
+    # With a source, `land` checks sensitive_columns against all the tables there are, landed or not.
+    _take_wanted(project, candidates, found, "" if project.source else "the landing zone")
+    for name in project.tables.keys() - candidates.keys():
+        found.notes.append(f"tables.{name} has no files in the landing zone{did_you_mean(name, candidates)}")
+    if not candidates:
+        fault = f"holds no tables as the {project.landing.producer} producer lays them out"
+        found.notes.append(f"{project.landing.path} {'is empty; land fills it' if project.source else fault}.")
+    return found
+
+
+def name_sources(project: Project, sources: list[SourceTable]) -> Discovery:
+    """Names a database's tables as `discover` will once they have landed."""
+    found, shared = Discovery(), project.settings_of("").landing
+    candidates: dict[str, list[SourceTable]] = defaultdict(list)
+    claimed: set[str] = set()
+    for name in project.tables:
+        settings = project.settings_of(name)
+        if settings.landing.path != shared.path:
+            candidates[name] = []
+        elif settings.source_table and (named := _named(name, settings, sources)):
+            candidates[name] = named
+            claimed.update(source.full_name for source in named)
+    for source in sources:
+        if source.full_name not in claimed:
+            candidates[stored_name(source)].append(source)
+    _take_wanted(project, candidates, found, "the source")
+    for name in project.tables.keys() - candidates.keys():
+        found.notes.append(f"tables.{name} is not in the source{did_you_mean(name, candidates)}")
+    if not sources:
+        found.notes.append("The source has no tables that this user can see.")
+    return found
+
+
+def _is_landed(project: Project, name: str) -> bool:
+    return bool(project.source) and project.settings_of(name).landing.path == project.landing.path
+
+
+def _take_wanted(project: Project, candidates: dict[str, list[SourceTable]], found: Discovery, place: str) -> None:
+    sensitive = _sensitive(project, candidates, place)
     for name, sources in sorted(candidates.items()):
         wanted = [source for source in sources if _is_wanted(project, name, source)]
         if len(wanted) > 1:
@@ -48,17 +86,22 @@ def discover(project: Project, stored: dict[str, str], history: Sequence[DdlEven
                 "or leave one out with exclude_tables."
             )
         elif wanted:
-            found.tables[name] = LandingTable(name, wanted[0], project.settings_of(name), frozenset(sensitive[name]))
+            settings = project.settings_of(name)
+            settings = settings.model_copy(update={"snapshots": True}) if wanted[0].copied else settings
+            found.tables[name] = LandingTable(name, wanted[0], settings, frozenset(sensitive[name]))
     _refuse_shared_names(found)
-    for name in project.tables.keys() - candidates.keys():
-        found.notes.append(f"tables.{name} has no files in the landing zone{did_you_mean(name, candidates)}")
     if candidates and not found.tables and not found.clashes:
         found.notes.append("include_tables and exclude_tables leave no table.")
-    if not candidates:
-        found.notes.append(
-            f"{project.landing.path} holds no tables as the {project.landing.producer} producer lays them out."
-        )
-    return found
+
+
+def _named(name: str, settings: TableSettings, sources: list[SourceTable]) -> list[SourceTable]:
+    """The sources that an entry under `tables` means. Case is ignored, unless that alone tells them apart."""
+    if not settings.source_table:
+        return [source for source in sources if stored_name(source) == name]
+    spelled = settings.source_table.replace("/", ".")
+    exact = [source for source in sources if settings.source_table in (source.full_name, source.name)]
+    alike = [source for source in sources if spelled.lower() in (source.full_name.lower(), source.name.lower())]
+    return exact if len({source.full_name.lower() for source in alike}) <= 1 and exact else alike
 
 
 def _refuse_shared_names(found: Discovery) -> None:
@@ -119,12 +162,7 @@ def _candidates(
     claimed: set[str] = set()
     for name in project.tables:
         settings = project.settings_of(name)
-        spelled = (settings.source_table or "").lower().replace("/", ".")
-        sources = [
-            source
-            for source in listing(settings.landing)
-            if (spelled in (source.full_name.lower(), source.name.lower()) if spelled else stored_name(source) == name)
-        ]
+        spelled, sources = settings.source_table, _named(name, settings, listing(settings.landing))
         if settings.landing.path != shared.path and (
             not sources or (settings.landing.producer == "files" and not spelled)
         ):
@@ -158,7 +196,7 @@ def _is_wanted(project: Project, name: str, source: SourceTable) -> bool:
     return matches(project.include_tables, names) and not matches(project.exclude_tables, names)
 
 
-def _sensitive(project: Project, candidates: dict[str, list[SourceTable]]) -> dict[str, set[str]]:
+def _sensitive(project: Project, candidates: dict[str, list[SourceTable]], place: str) -> dict[str, set[str]]:
     columns: dict[str, set[str]] = defaultdict(set)
     for entry in project.sensitive_columns:
         owners = [
@@ -167,13 +205,13 @@ def _sensitive(project: Project, candidates: dict[str, list[SourceTable]]) -> di
             for spelling in {name, *(s.name for s in sources), *(s.full_name for s in sources)}
             if entry.lower().startswith(spelling.lower() + ".")
         ]
-        if not owners:
+        if not owners and place:
             raise SettingsError(
-                f"sensitive_columns: {entry} names no table in the landing zone"
+                f"sensitive_columns: {entry} names no table in {place}"
                 f"{did_you_mean(entry.rpartition('.')[0], candidates)} "
                 "Nothing was stored, since a typo would leak the column."
             )
-        shortest = min(len(column) for _, column in owners)  # sales.orders.card is not the table sales's
+        shortest = min((len(column) for _, column in owners), default=0)  # sales.orders.card is not the table sales's
         for name, column in owners:
             if len(column) == shortest:
                 columns[name].add(column)

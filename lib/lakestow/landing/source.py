@@ -31,6 +31,7 @@ class SourceTable:
     root: str = ""  # what its files' names begin with
     ddl: list[DdlEvent] = field(default_factory=list)
     name_reused: bool = False  # it was renamed, and another table took its name
+    copied: bool = False  # `land` wrote its files
     holds_tables: str = ""  # a folder below it that looks like a table of its own
 
     @property
@@ -64,7 +65,11 @@ class LandingTable:
 
 def data_files(folder: str) -> Iterator[tuple[str, FileInfo]]:
     """The files below a folder, without markers and files that are still being copied."""
-    return ((name, info) for name, info in files_at(folder).walk(folder) if not _NOT_DATA.search(name))
+    return ((name, info) for name, info in files_at(folder).walk(folder) if is_data(name))
+
+
+def is_data(name: str) -> bool:
+    return not _NOT_DATA.search(name)
 
 
 def name_order(name: str) -> str:

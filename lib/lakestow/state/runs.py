@@ -41,6 +41,8 @@ class Compaction(BaseModel):
 class TableResult(BaseModel):
     name: str
     state: Literal["Queued", "Loading", "Completed", "Error"] = "Completed"
+    landed: int | None = None  # rows copied from the source database
+    connections: int = 0  # that the copy was allowed
     files: int = 0
     loaded: int = 0
     upserted: int = 0
@@ -59,7 +61,13 @@ class TableResult(BaseModel):
         """This result, with the counts of an earlier one added."""
         counts = ("files", "loaded", "upserted", "deleted", "trimmed_times", "quarantined", "seconds")
         sums = {name: round(getattr(self, name) + getattr(earlier, name), 2) for name in counts}
+        landed = [each.landed for each in (self, earlier) if each.landed is not None]
+        sums |= {"landed": sum(landed) if landed else None, "connections": self.connections or earlier.connections}
         return self.model_copy(update=sums | {"compaction": self.compaction + earlier.compaction})
+
+    def after_landing(self, landing: "TableResult") -> "TableResult":
+        failed = {"state": landing.state, "error": landing.error} if landing.error else {}
+        return self.after(landing).model_copy(update={"notes": landing.notes + self.notes, **failed})
 
     def count_puts(self, rows: int, load_rows: int, trimmed: int) -> None:
         """Counts rows that were put from the log, where load rows and changes are mixed."""

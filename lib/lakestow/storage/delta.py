@@ -102,7 +102,7 @@ class DeltaTable:
         self._write(rows, "overwrite", batch, {"overwriteSchema": "true", **properties})
 
     def put_and_remove(self, outcomes: DataFrame, schema: Schema, hints: Hints) -> Written:
-        held = self._fit(schema)
+        held = self.fit(schema)
         same_key = [f"t.{key} <=> s.{key}" for key in map(sql.name, schema.keys)]
         if hints.key_filter:
             key = sql.name(schema.keys[0])
@@ -128,7 +128,7 @@ class DeltaTable:
     def adding(self, columns: Columns) -> str:
         return f"ALTER TABLE {self.name} ADD COLUMNS ({spelled(columns)})"
 
-    def _fit(self, schema: Schema) -> Columns:
+    def fit(self, schema: Schema) -> Columns:
         """Gives the table the schema's columns and types."""
         stored = self.read()
         held = sql.column_types(stored)

@@ -164,6 +164,9 @@ class Table(Protocol):
     def overwrite(self, rows: DataFrame, schema: Schema, batch: int | None) -> None:
         """Replaces all rows and columns."""
 
+    def fit(self, schema: Schema) -> object:
+        """Widens the table for rows of this shape. What was read from it before can then no longer be used."""
+
     def put_and_remove(self, outcomes: DataFrame, schema: Schema, hints: Hints) -> Written:
         """Applies one outcome for each key, unless the stored row is newer. A repeat changes nothing."""
 

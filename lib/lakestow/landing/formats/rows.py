@@ -59,6 +59,8 @@ class Description:
     keys: list[str] = field(default_factory=list)
     rows: int | None = None
     written: float | None = None
+    withheld: list[str] = field(default_factory=list)  # columns that the source has, and that were left out
+    as_text: list[str] = field(default_factory=list)  # columns that have become text, to hold some odd value
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,7 @@ class Field:
     encoding: str | None = None
     scale: int | None = None  # of a decimal that is held unscaled
     inferred: bool = False  # `declared` is only what this batch's values look like
+    overrules: bool = False  # its text is to replace a stored column's narrower type
     apart: bool = False  # in files whose rows differ in shape: no row has both it and a sensitive column
     absent: str | None = None  # SQL: the change leaves this column as it was
 

@@ -97,12 +97,15 @@ class HiveTable:
     def overwrite(self, rows: DataFrame, schema: Schema, batch: int | None) -> None:
         self._write(rows, schema, None, batch)
 
-    def put_and_remove(self, outcomes: DataFrame, schema: Schema, hints: Hints) -> Written:
+    def fit(self, schema: Schema) -> Columns:
         before = self._contents()
         columns = union(before.columns, schema.columns | STORED_COLUMNS)
         if self.entry.must_define(before, self.entry.shaped(before, columns)):
             self.overwrite(reshaped(self.read(), columns), schema, None)
-            before = self._contents()
+        return columns
+
+    def put_and_remove(self, outcomes: DataFrame, schema: Schema, hints: Hints) -> Written:
+        columns, before = self.fit(schema), self._contents()
         effective = self._effective(reshaped(outcomes, columns | {OP: "string"}), before, schema, hints).persist()
         try:
             counts = effective.groupBy(_OLD, _NEW).count().collect()

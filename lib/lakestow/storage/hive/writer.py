@@ -64,7 +64,7 @@ def prepare(spark: SparkSession, settings: StoredSettings, layout: Layout) -> No
     if spark.conf.get("spark.sql.catalogImplementation", "") != "hive":
         raise LakestowError(f"{layout.format} tables need a Spark session with Hive support (enableHiveSupport).")
     for jar in settings.serde_jars:
-        spark.sql(f"ADD JAR {_quoted_jar(jar)}")
+        sql.add_jar(spark, jar)
 
 
 def check_zone(spark: SparkSession, layout: Layout) -> None:
@@ -73,12 +73,6 @@ def check_zone(spark: SparkSession, layout: Layout) -> None:
             f"Times in {layout.format} follow the JVM's zone, which is {zone}. "
             "Start Spark's JVMs with -Duser.timezone=UTC."
         )
-
-
-def _quoted_jar(jar: str) -> str:
-    if '"' in jar or "${" in jar:
-        raise LakestowError(f"serde_jars: Spark cannot take the path {jar}. Move the jar.")
-    return f'"{jar}"' if jar.startswith("/") else f'"ivy://{jar}?transitive=false"'
 
 
 def _compression(format_name: str, codec: str) -> dict[str, str]:

@@ -1,0 +1,97 @@
+"""The job land: copies the source database's tables into the landing zone."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+from lakestow.database.connection import Database
+from lakestow.database.failures import explain, retried
+from lakestow.database.reading import reading
+from lakestow.files import files_at
+from lakestow.jobs.land_plan import CopyPlan, plan_land
+from lakestow.jobs.session import Engine
+from lakestow.jobs.table_job import Run
+from lakestow.landing.copies import MANIFEST, copies_in, new_copy_name, remove_copy
+from lakestow.landing.source import data_files
+from lakestow.state.lease import Lease
+from lakestow.state.runs import TableResult
+
+_TABLES_AT_ONCE = 64
+# Hadoop's default local file system writes a checksum file beside each, and starts a process to set its mode.
+_WRITER = {
+    "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+    "fs.file.impl.disable.cache": "true",
+    "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
+}
+
+
+def land_tables(run: Run, engine: Engine) -> tuple[list[TableResult], list[str]]:
+    """Gives each table's result, and notes. One run lands at a time, so the limits on connections hold for all."""
+    project, source = run.project, run.project.source
+    assert source
+    lease = Lease(project.state_path, "_land", "The source")
+    try:
+        with lease.held(
+            run.id, project.state.lease_wait, lambda holder: run.progress("source", f"waiting for {holder}")
+        ):
+            database = Database(engine.spark(partial(run.progress, "source")), source)
+            run.progress("source", "finding tables")
+            plan = plan_land(project, database, run.options.tables, run.options.full)
+            run.progress("source", None)
+            files_at(project.landing.path).make_folder(project.landing.path)
+            with ThreadPoolExecutor(min(source.total_allowed_connections, _TABLES_AT_ONCE)) as pool:
+                results = list(pool.map(partial(_land_table, run, database, lease), plan.copies))
+    finally:
+        run.progress("source", None)
+    results += [TableResult(name=name, state="Error", error=error) for name, error in plan.errors.items()]
+    return sorted(results, key=lambda result: result.name), plan.notes
+
+
+def _land_table(run: Run, database: Database, lease: Lease, plan: CopyPlan) -> TableResult:
+    result = TableResult(name=plan.name, notes=plan.notes, connections=plan.selection.connections(database))
+    with database.reserved(result.connections):
+        started = time.monotonic()
+        try:
+            run.progress(plan.name, "copying" if plan.full else "copying newer rows")
+            while misfits := retried(partial(_copy, database, lease, plan, result), time.sleep):
+                result.notes.append(f"{', '.join(misfits)} now lands as text: Spark's type cannot hold all its values.")
+                plan = _with_text(plan, misfits)
+        except Exception as error:
+            result.state, result.error = "Error", explain(error, database.source)
+    result.seconds = round(time.monotonic() - started, 2)
+    run.progress(plan.name, None)
+    return result
+
+
+def _copy(database: Database, lease: Lease, plan: CopyPlan, result: TableResult) -> list[str]:
+    """Lands one copy, or none and names the columns that must be text. Each try has a folder of its own."""
+    copies = copies_in(plan.folder)
+    lease.check()
+    for name in (name for name, complete in copies.items() if not complete):
+        remove_copy(f"{plan.folder}/{name}")
+    folder, started = f"{plan.folder}/{new_copy_name(max(copies, default=None), plan.full)}", time.time()
+    try:
+        with reading(database, plan.selection) as read:
+            read.rows.write.options(**_WRITER).parquet(folder)
+    except Exception:
+        remove_copy(folder)
+        raise
+    if read.misfits:
+        remove_copy(folder)
+        return read.misfits
+    files = {name: info.size for name, info in data_files(folder)}
+    lease.check()
+    plan.manifest.model_copy(update={"started": started, "rows": read.count, "files": files}).save(
+        f"{folder}/{MANIFEST}"
+    )
+    result.landed = read.count
+    return []
+
+
+def _with_text(plan: CopyPlan, names: list[str]) -> CopyPlan:
+    """The copy is then a full one, so that all of a column's values are spelled alike."""
+    columns = [column.landed_as_text() if column.name in names else column for column in plan.selection.columns]
+    shape = {"columns": {column.name: column.type for column in columns}, "as_text": plan.manifest.as_text + names}
+    selection = replace(plan.selection, columns=columns, where="1 = 1")
+    return replace(plan, selection=selection, manifest=plan.manifest.model_copy(update=shape), full=True)

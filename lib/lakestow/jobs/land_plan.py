@@ -1,0 +1,223 @@
+"""Finds the source database's tables, and works out what to copy of each."""
+
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta, timezone
+from decimal import Decimal
+from functools import partial
+
+from lakestow.config.models import Project, TableSettings
+from lakestow.database.columns import Column
+from lakestow.database.connection import Connection, Database
+from lakestow.database.dialects import Relation
+from lakestow.database.failures import explain, retried
+from lakestow.database.reading import Selection
+from lakestow.database.splits import split_bounds
+from lakestow.errors import LakestowError, SettingsError, did_you_mean
+from lakestow.files import files_at
+from lakestow.jobs.choosing import chosen
+from lakestow.landing.copies import MANIFEST, Copy, copies_in, read_copy, table_folder
+from lakestow.landing.discovery import Discovery, name_sources
+from lakestow.landing.source import LandingTable, SourceTable
+
+_TIME_OVERLAP, _NUMBER_OVERLAP = 3600, 10_000
+
+
+@dataclass(frozen=True)
+class CopyPlan:
+    name: str  # that the table is stored under
+    folder: str
+    selection: Selection
+    manifest: Copy  # but for its rows and files
+    estimate: int
+    full: bool
+    notes: list[str]
+
+
+@dataclass
+class LandPlan:
+    copies: list[CopyPlan] = field(default_factory=list)  # the largest first
+    errors: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def plan_land(project: Project, database: Database, patterns: tuple[str, ...], full: bool) -> LandPlan:
+    """On one connection, which is closed before any table is read."""
+    with database.reserved(1), closing(_Planner(project, database, full)) as planner:
+        try:
+            found = retried(planner.find_tables, planner.pause)
+        except LakestowError:
+            raise
+        except Exception as error:
+            raise LakestowError(f"{database.source.url}: {explain(error, database.source)}") from None
+        plan = LandPlan(notes=found.notes)
+        others = [
+            name for name in project.tables if project.settings_of(name).landing != project.settings_of("").landing
+        ]
+        for name in chosen([*found.tables, *found.clashes, *others], patterns):
+            try:
+                if name in found.clashes:
+                    raise LakestowError(found.clashes[name])
+                if name in found.tables:
+                    plan.copies.append(retried(partial(planner.plan, found.tables[name]), planner.pause))
+            except Exception as error:
+                plan.errors[name] = explain(error, database.source)
+    plan.copies = sorted({each.folder: each for each in plan.copies}.values(), key=lambda each: -each.estimate)
+    return plan
+
+
+class _Planner:
+    def __init__(self, project: Project, database: Database, full: bool) -> None:
+        self._project, self._database, self._dialect, self._full = project, database, database.dialect, full
+        self._open: Connection | None = None
+        self._relations: dict[tuple[str, str], Relation] = {}
+        self._sensitive: dict[tuple[str, str], set[str]] = {}
+
+    @property
+    def _connection(self) -> Connection:
+        self._open = self._open or self._database.connect()
+        return self._open
+
+    def close(self) -> None:
+        if self._open:
+            self._open.close()
+        self._open = None
+
+    def pause(self, seconds: float) -> None:
+        self.close()
+        time.sleep(seconds)
+
+    def find_tables(self) -> Discovery:
+        connection = self._connection
+        parts = self._dialect.parts(connection)
+        listed = (relation for schema in self._schemas() for relation in connection.relations(schema))
+        self._relations = {(r.schema, r.name): r for r in listed if (r.schema, r.name) not in parts}
+        found = name_sources(self._project, [SourceTable(*name) for name in self._relations])
+        for table in found.tables.values():  # one that is stored under two names is copied once
+            self._sensitive.setdefault((table.source.schema, table.source.name), set()).update(table.sensitive)
+        folders, landing = {table_folder(*name) for name in self._relations}, self._project.landing.path
+        for gone in sorted(set(files_at(landing).children(landing)) - folders):
+            if files_at(landing).info(f"{landing}/{gone}") is None and copies_in(f"{landing}/{gone}"):
+                found.notes.append(f"{gone} is no longer in the source. What is stored of it stays as it is.")
+        return found
+
+    def _schemas(self) -> list[str]:
+        source, present = self._database.source, self._connection.schemas()
+        if not source.schemas:
+            own = self._dialect.default_schemas(self._connection)
+            if own == [""] and present:
+                raise SettingsError("source.url names no database. Add one, or set source.schemas.")
+            return own
+        found = []
+        for name in source.schemas:
+            spellings = [name] if name in present else [each for each in present if each.lower() == name.lower()]
+            if not spellings:
+                raise SettingsError(f"source.schemas: this user sees no schema {name}{did_you_mean(name, present)}")
+            found += spellings
+        return found
+
+    def plan(self, table: LandingTable) -> CopyPlan:
+        place, settings, connection = (table.source.schema, table.source.name), table.settings, self._connection
+        relation, folder = self._relations[place], f"{self._project.landing.path}/{table_folder(*place)}"
+        last, notes = _last_copy(folder), []
+        columns, withheld = self._columns(relation, self._sensitive[place])
+        as_text = [column.name for column in columns if last and column.name in last.as_text]
+        keys = connection.keys(relation)
+        if set(keys) & set(withheld):
+            keys, notes = [], ["Its primary key is sensitive, so it is copied as a table with no keys."]
+        manifest = Copy(
+            started=time.time(), rows=0, files={}, columns={}, keys=keys, withheld=withheld, as_text=as_text
+        )
+        by_name = {column.name.lower(): column for column in columns}
+        by_name |= {new.lower(): by_name[old.lower()] for old, new in settings.rename.items() if old.lower() in by_name}
+        keys = keys if settings.keys is None else settings.keys
+        split = next((c for key in keys if (c := by_name.get(key.lower())) and c.is_number), None)
+        columns = [column.landed_as_text() if column.name in as_text else column for column in columns]
+        manifest.columns = {column.name: column.type for column in columns}
+
+        selection, full = Selection(relation, columns), True
+        if settings.incremental_column:
+            column = _incremental_column(table, by_name, keys)
+            manifest.incremental_column, manifest.highest = column.name, self._highest(relation, column)
+            if last and last.highest and not self._full and _continues(manifest, last):
+                since = self._since(column, last.highest, settings)
+                newer = f"{column.quoted} >= {since} OR {column.quoted} IS NULL"
+                selection, full = replace(selection, where=newer), False
+        # Sizing a view may cost as much as reading it.
+        estimate = (
+            self._dialect.estimate(connection, relation, selection.where) if split or relation.kind != "VIEW" else 0
+        )
+        if split:
+            bounds = split_bounds(self._database, connection, relation, split.quoted, selection.where, estimate)
+            selection = replace(selection, split_on=split.quoted, bounds=bounds)
+        return CopyPlan(table.name, folder, selection, manifest, estimate, full, notes)
+
+    def _columns(self, relation: Relation, sensitive: set[str]) -> tuple[list[Column], list[str]]:
+        """Those to select, and the names of the sensitive ones."""
+        names = self._connection.column_names(relation)
+        lowered = [name.lower() for name in names]
+        for name in sorted(sensitive.difference(lowered)):
+            raise LakestowError(
+                f"sensitive_columns names {name}, which {relation.full_name} does not have"
+                f"{did_you_mean(name, lowered)} Nothing was copied, since a typo or a rename would leak the column."
+            )
+        wanted = [name for name in names if name.lower() not in sensitive]
+        if not wanted or len(set(lowered)) < len(names):
+            fault = "two columns whose names differ only in case" if wanted else "no column that may be copied"
+            raise LakestowError(f"{relation.full_name} has {fault}. Copy a view of it, or add it to exclude_tables.")
+        described = self._connection.describe(relation, wanted)
+        return list(map(self._dialect.column, described)), [name for name in names if name not in wanted]
+
+    def _highest(self, relation: Relation, column: Column) -> str | None:
+        """Asked before the rows are read. One row dated far ahead must not hide all that come before that date."""
+        now = self._dialect.time_literal(f"{datetime.now(timezone.utc):%Y-%m-%d %H:%M:%S}")
+        where = "" if column.is_number else f" WHERE {column.quoted} <= {now}"
+        highest = column.selected.replace(column.quoted, f"max({column.quoted})")
+        text = self._connection.value(f"SELECT {highest} FROM {self._dialect.rows_of(relation)}{where}") or ""
+        with suppress(ValueError, ArithmeticError):  # no rows, or only zero dates: the next copy is a full one
+            return str(int(Decimal(text)) if column.is_number else datetime.fromisoformat(text[:19]))
+        return None
+
+    def _since(self, column: Column, highest: str, settings: TableSettings) -> str:
+        overlap = settings.incremental_overlap
+        if overlap is not None and isinstance(overlap, int) != column.is_number and overlap:
+            unit = "a number" if column.is_number else "a duration, such as 1h,"
+            raise LakestowError(f"incremental_overlap must be {unit} for {column.name}, which is a {column.type}.")
+        if column.is_number:
+            return str(int(highest) - int(_NUMBER_OVERLAP if overlap is None else overlap))
+        latest, before = (
+            datetime.fromisoformat(highest),
+            timedelta(seconds=_TIME_OVERLAP if overlap is None else overlap),
+        )
+        since = latest - min(before, latest - datetime.min)
+        return self._dialect.time_literal(since.isoformat(" ", "seconds"))
+
+
+def _last_copy(folder: str) -> Copy | None:
+    complete = [name for name, is_complete in copies_in(folder).items() if is_complete]
+    has_full = any(name.endswith("full") for name in complete)
+    copy = read_copy(f"{folder}/{complete[-1]}/{MANIFEST}") if complete else None
+    return copy and (copy if has_full else copy.model_copy(update={"highest": None}))
+
+
+def _continues(new: Copy, last: Copy) -> bool:
+    """After a change of shape, the rows that were not touched have changed too."""
+    same = {"columns", "keys", "withheld", "incremental_column"}
+    went_back = not new.highest or _as_value(new.highest) < _as_value(last.highest or "")
+    return new.model_dump(include=same) == last.model_dump(include=same) and not went_back
+
+
+def _as_value(highest: str) -> tuple[int, str]:
+    return (0, highest) if ":" in highest else (int(highest), "")
+
+
+def _incremental_column(table: LandingTable, by_name: dict[str, Column], keys: list[str]) -> Column:
+    setting, name = table.setting("incremental_column"), str(table.settings.incremental_column)
+    if not (column := by_name.get(name.lower())):
+        raise LakestowError(f"{setting}: no column {name} is copied{did_you_mean(name, by_name)}")
+    if not column.is_number and column.type not in ("date", "timestamp"):
+        raise LakestowError(f"{setting}: {name} must be a time, a date or a number, and is a {column.type}.")
+    if not keys:
+        raise LakestowError(f"{setting} needs keys, or the overlap would double rows. Set {table.setting('keys')}.")
+    return column
