@@ -31,7 +31,8 @@ lint: install ## Run ruff, mypy and import-linter
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-format: install ## Format the code
+format: install ## Format the code, and write the files that are made from it
+	$(BIN)/lakestow settings --schema > conf/lakestow.schema.json
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 

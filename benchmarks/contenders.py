@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import yaml
 
 from lakestow.config.loader import load_project
-from lakestow.jobs.plan import StoreOptions
+from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.readable import stored_tables
 from lakestow.jobs.store import store
 from workload import COLUMNS

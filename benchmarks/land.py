@@ -7,7 +7,7 @@ import yaml
 
 from databases import postgresql_server
 from lakestow.config.loader import load_project
-from lakestow.jobs.plan import StoreOptions
+from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.store import store
 from timing import check_equal, timed
 from workload import digest

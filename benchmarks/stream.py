@@ -9,7 +9,7 @@ import psutil
 
 from contenders import Lakestow
 from lakestow.config.loader import load_project
-from lakestow.jobs.plan import StoreOptions
+from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.watch import watch
 from timing import check_equal, timed
 from workload import base_rows, batch_rows, digest, parts

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=lakestow.schema.json
 # An example project. Only project, landing.path, landing.producer and storage.path are required.
 project: sales
 

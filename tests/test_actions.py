@@ -7,7 +7,7 @@ import pytest
 
 from hive_reader import hive
 from lakestow.config.layout import SERDES
-from lakestow.jobs.plan import StoreOptions
+from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.preview import preview
 from lakestow.jobs.query import query
 from lakestow.state.ledger import Ledger

@@ -10,7 +10,8 @@ from dataclasses import replace
 import pytest
 
 from lakestow.config.models import TableSettings
-from lakestow.jobs.plan import StoreOptions, is_due
+from lakestow.jobs.options import StoreOptions
+from lakestow.jobs.plan import is_due
 from lakestow.jobs.watch import watch
 from lakestow.monitor.status import status
 from lakestow.state.ledger import TableState, Waiting

@@ -12,7 +12,7 @@ import yaml
 from databases import PASSWORD
 from lakestow.config.loader import load_project
 from lakestow.errors import LakestowError, SettingsError
-from lakestow.jobs.plan import StoreOptions
+from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.preview import preview
 from zones import BIN, bag, command, select
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 
 from lakestow.errors import LakestowError
+from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.pending import record_of
-from lakestow.jobs.plan import StoreOptions, plan_table
+from lakestow.jobs.plan import plan_table
 from lakestow.jobs.tables import Tables
 from lakestow.state.ledger import TableState
 from zones import HEADERS, bag

@@ -1,10 +1,14 @@
+import json
 import re
 
+import jsonschema
 import pytest
+import yaml
 
 from lakestow.config import types, units
 from lakestow.config.loader import load_project
 from lakestow.config.patterns import matches
+from lakestow.config.schema import project_schema
 from lakestow.config.stored import StoredSettings
 from lakestow.errors import SettingsError
 from zones import ROOT
@@ -161,3 +165,26 @@ def test_storage_settings_that_cannot_work_are_refused_with_the_reason(dry_zone,
 )
 def test_serde_properties_as_replicate_spells_them(text, properties):
     assert StoredSettings.model_validate({"serde_properties": text}).serde_properties == properties
+
+
+def test_the_json_schema_is_current_and_agrees_with_the_loader():
+    schema = json.loads((ROOT / "conf/lakestow.schema.json").read_text())
+    assert schema == project_schema(), "run make format"
+    validator = jsonschema.Draft202012Validator(schema)
+    examples = [
+        text for page in (ROOT / "docs").glob("*.md") for text in re.findall(r"(?s)```yaml\n(.*?)```", page.read_text())
+    ]
+    for text in [
+        (ROOT / "conf/lakestow.yaml").read_text(),
+        BASE + "tables:\n  bare:\n  t: {keys: id, load_settle: 5min}",
+        *examples,
+    ]:
+        validator.validate(yaml.safe_load(text))
+    for wrong in (
+        "exclude_table: [a]",
+        "defaults: {format: excel}",
+        "defaults: {load_settle: soon}",
+        "parallel_tables: 0",
+    ):
+        assert not validator.is_valid(yaml.safe_load(BASE + wrong)), wrong
+    assert not validator.is_valid(yaml.safe_load(BASE.replace(", producer: dms", "")))

@@ -18,7 +18,8 @@ from deltalake import DeltaTable, QueryBuilder
 from lakestow.changes.record import Schema
 from lakestow.config.loader import load_project
 from lakestow.jobs.failures import explain
-from lakestow.jobs.plan import StoreOptions, plan_table
+from lakestow.jobs.options import StoreOptions
+from lakestow.jobs.plan import plan_table
 from lakestow.jobs.query import query
 from lakestow.jobs.store import compact, store
 from lakestow.jobs.tables import Tables

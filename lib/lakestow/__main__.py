@@ -1,3 +1,3 @@
-from lakestow.cli.main import main
+from lakestow.cli.main import console
 
-main()
+console()

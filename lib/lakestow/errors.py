@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class LakestowError(Exception):
     """A run or a table cannot go on."""
 
     exit_status = 1
+    result: Any = None  # the RunResult, if a run had begun
 
 
 class SettingsError(LakestowError):

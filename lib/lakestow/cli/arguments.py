@@ -6,6 +6,8 @@ from pathlib import Path
 
 from lakestow import __version__
 from lakestow.config import units
+from lakestow.config.loader import load_project
+from lakestow.config.models import Project
 from lakestow.jobs.foreign import FORMATS
 
 DEFAULT_CONFIG = "lakestow.yaml"
@@ -27,6 +29,16 @@ def parser() -> argparse.ArgumentParser:
             help="the project file (default: lakestow.yaml)",
         )
         sub.add_argument("--json", action="store_true", help="print one JSON document")
+        sub.add_argument(
+            "--set",
+            type=_setting,
+            action="append",
+            default=[],
+            metavar="KEY=VALUE",
+            help="override a setting, as in tables.orders.keys=[id]",
+        )
+        if name in ("land", "store", "run", "compact"):
+            sub.add_argument("--result", metavar="FILE", help="write the run's result there as JSON, however it ends")
         if tables:
             sub.add_argument(
                 "--tables",
@@ -62,13 +74,37 @@ def parser() -> argparse.ArgumentParser:
         store.add_argument("--watch", action="store_true", help="keep going as files land, until SIGTERM or Ctrl-C")
     store.add_argument("--full", action="store_true", help=_FULL)
     _compact_options(command("compact", "merge small files, and remove what is no longer needed"))
-    command("status", "show each table's state and waiting files")
+    status = command("status", "show each table's state, lag and waiting files")
+    status.add_argument("table", nargs="?", metavar="TABLE", help="show this table in full, with its error")
+    status.add_argument("--watch", action="store_true", help="follow it until Ctrl-C")
+    status.add_argument("--check", action="store_true", help="exit with 1 if a table or the last run has failed")
+    status.add_argument("--max-lag", type=_duration, metavar="2h", help="and if a table is further behind")
+    log = command("log", "show a run's log, or list the runs")
+    log.add_argument("run", nargs="?", metavar="RUN", help="default: the last that had work")
+    what = log.add_mutually_exclusive_group()
+    what.add_argument("-f", "--follow", action="store_true", help="go on until the run ends")
+    what.add_argument("--runs", type=int, nargs="?", const=20, metavar="N", help="list the last N runs (default: 20)")
+    what.add_argument("--spark", action="store_true", help="show Spark's own output")
+    abort = command("abort", "stop the runs that are under way", tables=False)
+    abort.add_argument("run", nargs="?", metavar="RUN", help="only this run")
+    report = command("report", "write a one-file HTML report")
+    report.add_argument("-o", "--output", default="lakestow-report.html", metavar="FILE", help="default: %(default)s")
+    settings = command("settings", "print the effective settings and versions, with no secrets", tables=False)
+    settings.add_argument("--schema", action="store_true", help="print the project file's JSON Schema instead")
     query = command("sql", "query the project's tables by name", tables=False)
     query.add_argument("statement", metavar="SELECT")
     query.add_argument(
         "--as-of", type=_time, metavar="TIME", help="show tables as the source was then, from their history"
     )
     return top
+
+
+def project_of(arguments: argparse.Namespace) -> Project:
+    return load_project(arguments.config, dict(arguments.set))
+
+
+def output_path(text: str) -> str:
+    return text if "://" in text else str(Path(text).resolve())
 
 
 def _store_options(store: argparse.ArgumentParser) -> None:
@@ -99,7 +135,7 @@ def _compact_options(compact: argparse.ArgumentParser) -> None:
     which.add_argument("--catalog-table", metavar="DB.NAME", help="a table in Spark's catalog")
     which.add_argument(
         "--path",
-        type=lambda text: text if "://" in text else str(Path(text).resolve()),
+        type=output_path,
         metavar="DIR",
         help="a Delta table or a folder",
     )
@@ -115,6 +151,20 @@ def _size(text: str) -> int:
         return max(1, units.size(text))
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _duration(text: str) -> float:
+    try:
+        return units.seconds(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not all(key.split(".")):
+        raise argparse.ArgumentTypeError("write it as KEY=VALUE, as in parallel_tables=8")
+    return key.strip(), value
 
 
 def _patterns(text: str) -> tuple[str, ...]:

@@ -1,27 +1,32 @@
 """Entry points. They return on success and raise on failure, which is what job platforms look for."""
 
 import json
+import os
 import sys
+import threading
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from lakestow.cli import render
-from lakestow.cli.arguments import DEFAULT_CONFIG, parser
+from lakestow.cli import monitoring, render
+from lakestow.cli.arguments import DEFAULT_CONFIG, output_path, parser, project_of
 from lakestow.cli.demo import demo
 from lakestow.cli.project_file import project_file
-from lakestow.cli.watching import watch_until_signalled
-from lakestow.config.loader import load_project
+from lakestow.cli.watching import terminating_as_interrupt, watch_until_signalled
 from lakestow.errors import LakestowError, SettingsError
+from lakestow.files import files_at
 from lakestow.jobs import store as store_job
 from lakestow.jobs.foreign import Foreign, compact_foreign
-from lakestow.jobs.plan import StoreOptions
+from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.preview import preview
 from lakestow.jobs.propose import propose
 from lakestow.jobs.query import Answer, query
 from lakestow.jobs.session import STOPPED
-from lakestow.monitor.status import status
+from lakestow.monitor.control import control_readables, publish
+from lakestow.state.runs import RunResult
 
 _SHOWN_ROWS = 1000
 
@@ -30,14 +35,31 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = parser().parse_args(argv)
     try:
         ok = _COMMANDS[arguments.command](arguments)
+    except BrokenPipeError:  # whoever read the output has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return
     except (LakestowError, OSError, KeyboardInterrupt) as error:
-        message = str(error) or STOPPED
+        message, result = str(error) or STOPPED, getattr(error, "result", None)
         render.say(message, "red")
+        document = result.model_dump_json(indent=2) if result else json.dumps({"state": "Error", "error": message})
+        with suppress(LakestowError, OSError):
+            _write_result(arguments, document)
         if getattr(arguments, "json", False):
-            print(json.dumps({"error": message}))
+            print(document)
         raise SystemExit(getattr(error, "exit_status", 1)) from None
     if not ok:
         raise SystemExit(1)
+
+
+def console() -> None:
+    """As a process of its own, which need not wait for threads that an abort left stuck in a call."""
+    try:
+        main()
+    except SystemExit as end:
+        if any(not thread.daemon and thread is not threading.main_thread() for thread in threading.enumerate()):
+            sys.stdout.flush()
+            os._exit(end.code if isinstance(end.code, int) else 1)
+        raise
 
 
 def land() -> None:
@@ -57,8 +79,6 @@ def run() -> None:
 
 
 def _store_options(arguments: Namespace) -> StoreOptions:
-    if arguments.only and arguments.reload_from is not None:
-        raise SettingsError("--only cannot be used with --reload-from.")
     reload = arguments.reload or arguments.reload_from is not None
     return StoreOptions(
         arguments.tables,
@@ -75,7 +95,7 @@ def _store_options(arguments: Namespace) -> StoreOptions:
 
 
 def _plan(arguments: Namespace) -> bool:
-    shown = preview(load_project(arguments.config), _store_options(arguments))
+    shown = preview(project_of(arguments), _store_options(arguments))
     if arguments.json:
         print(shown.model_dump_json(indent=2))
     else:
@@ -83,37 +103,44 @@ def _plan(arguments: Namespace) -> bool:
     return not any(table.error for table in shown.tables) and not any(copy.error for copy in shown.copies)
 
 
-def _store(arguments: Namespace) -> bool:
-    options = _store_options(arguments)
-    project = load_project(arguments.config)
+def _job(arguments: Namespace, options: StoreOptions, show: Callable[[RunResult], None]) -> bool:
+    _write_result(arguments, json.dumps({"state": "Running"}))  # an earlier run's must not pass for this one's
+    project = project_of(arguments)
     with render.progress() as progress:
-        result = (
-            watch_until_signalled(project, options, progress, arguments.json)
-            if arguments.watch
-            else store_job.store(project, options, progress=progress)
-        )
+        if getattr(arguments, "watch", False):
+            result = watch_until_signalled(project, options, progress, arguments.json)
+        else:
+            with terminating_as_interrupt():
+                result = store_job.store(project, options, progress=progress, publish=publish)
+    return _finish(arguments, result, show)
+
+
+def _finish(arguments: Namespace, result: RunResult, show: Callable[[RunResult], None]) -> bool:
+    _write_result(arguments, result.model_dump_json(indent=2))
     if arguments.json:
         print(result.model_dump_json(indent=2))
     else:
-        render.show_run(result)
+        show(result)
     render.show_problems(result)
     return result.ok
+
+
+def _write_result(arguments: Namespace, document: str) -> None:
+    if path := getattr(arguments, "result", None) and output_path(arguments.result):
+        files_at(path).write(path, document.encode() + b"\n")
+
+
+def _store(arguments: Namespace) -> bool:
+    return _job(arguments, _store_options(arguments), render.show_run)
 
 
 def _land(arguments: Namespace) -> bool:
     options = StoreOptions(arguments.tables, lands=True, full=arguments.full, stores=False)
-    project = load_project(arguments.config)
-    with render.progress() as progress:
-        result = store_job.store(project, options, progress=progress)
-    if arguments.json:
-        print(result.model_dump_json(indent=2))
-    else:
-        render.show_landing(result)
-    render.show_problems(result)
-    return result.ok
+    return _job(arguments, options, render.show_landing)
 
 
 def _compact(arguments: Namespace) -> bool:
+    show = partial(render.show_compaction, dry_run=arguments.dry_run)
     if not arguments.path and (arguments.format or arguments.header is not None):
         raise SettingsError("--format and --header are for --path.")
     if arguments.path or arguments.catalog_table:
@@ -122,19 +149,14 @@ def _compact(arguments: Namespace) -> bool:
         )
         what = replace(what, target_file_size=arguments.target_file_size or what.target_file_size)
         has_project = arguments.catalog_table and (arguments.config != DEFAULT_CONFIG or Path(DEFAULT_CONFIG).exists())
-        result = compact_foreign(what, load_project(arguments.config) if has_project else None)
-    elif arguments.target_file_size:
+        result = compact_foreign(what, project_of(arguments) if has_project else None)
+        result.state = "Completed" if result.ok else "Error"
+        return _finish(arguments, result, show)
+    if arguments.target_file_size:
         raise SettingsError("--target-file-size is for --path and --catalog-table. In a project, set target_file_size.")
-    else:
-        project = load_project(arguments.config)
-        with render.progress() as progress:
-            result = store_job.compact(project, arguments.tables, arguments.dry_run, progress=progress)
-    if arguments.json:
-        print(result.model_dump_json(indent=2))
-    else:
-        render.show_compaction(result, arguments.dry_run)
-    render.show_problems(result)
-    return result.ok
+    return _job(
+        arguments, StoreOptions(arguments.tables, stores=False, compacts="all", dry_run=arguments.dry_run), show
+    )
 
 
 def _init(arguments: Namespace) -> bool:
@@ -146,18 +168,10 @@ def _init(arguments: Namespace) -> bool:
     return True
 
 
-def _status(arguments: Namespace) -> bool:
-    current = status(load_project(arguments.config), arguments.tables)
-    if arguments.json:
-        print(current.model_dump_json(indent=2))
-    else:
-        render.show_status(current)
-    return True
-
-
 def _sql(arguments: Namespace) -> bool:
     limit = None if arguments.json else _SHOWN_ROWS + 1
-    answer = query(load_project(arguments.config), arguments.statement, limit=limit, as_of=arguments.as_of)
+    project = project_of(arguments)
+    answer = query(project, arguments.statement, limit=limit, as_of=arguments.as_of, also=control_readables(project))
     if arguments.json:
         if len(set(answer.columns)) < len(answer.columns):
             raise SettingsError("Two of the result's columns share a name, which JSON cannot hold. Rename one with AS.")
@@ -176,7 +190,11 @@ _COMMANDS: dict[str, Callable[[Namespace], bool]] = {
     "store": _store,
     "run": _store,
     "compact": _compact,
-    "status": _status,
+    "status": monitoring.show_status,
+    "log": monitoring.show_log,
+    "abort": monitoring.abort,
+    "report": monitoring.write_report,
+    "settings": monitoring.show_settings,
     "sql": _sql,
     "demo": lambda arguments: demo(arguments.folder),
 }

@@ -13,14 +13,21 @@ from rich.table import Table
 from rich.text import Text
 
 from lakestow.config.models import LIVE_SUFFIX, QUARANTINE_SUFFIX
-from lakestow.jobs import table_job
+from lakestow.jobs import running
 from lakestow.jobs.preview import Preview
 from lakestow.jobs.query import Answer
-from lakestow.monitor.status import Status
-from lakestow.state.runs import Compaction, RunResult, TableResult, now
+from lakestow.state.runs import RunResult, TableResult, now
 
 _SHOWN_FILES = 5
-_COLOURS = {"Completed": "green", "Error": "red", "Loading": "cyan", "Queued": "yellow"}
+_COLOURS = {
+    "Completed": "green",
+    "Error": "red",
+    "Loading": "cyan",
+    "Queued": "yellow",
+    "Canceled": "magenta",
+    "Dead": "red",
+    "Running": "cyan",
+}
 
 
 def say(message: str, style: str = "", stderr: bool = True) -> None:
@@ -28,7 +35,7 @@ def say(message: str, style: str = "", stderr: bool = True) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[table_job.Progress]:
+def progress() -> Iterator[running.Progress]:
     """A line for each busy table on a terminal; elsewhere, a line for each step."""
     console = Console(stderr=True)
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
@@ -58,7 +65,7 @@ def progress() -> Iterator[table_job.Progress]:
 
 def show_landing(result: RunResult) -> None:
     rows = [[t.name, t.state, f"{t.landed or 0:,}", str(t.connections), f"{t.seconds:.1f} s"] for t in result.tables]
-    _show_table(["Table", "State", "Rows copied", "Connections", "Time"], rows, numbers=range(2, 5))
+    show_table(["Table", "State", "Rows copied", "Connections", "Time"], rows, numbers=range(2, 5))
 
 
 def show_run(result: RunResult) -> None:
@@ -71,17 +78,17 @@ def show_run(result: RunResult) -> None:
         ]
         for t in result.tables
     ]
-    _show_table(
+    show_table(
         ["Table", "State", "Files", "Loaded", "Inserted or updated", "Deleted", "Time"],
         rows,
         numbers=range(2, 7),
     )
     for table in result.tables:
-        _show_quarantined(table.name, table.quarantined_in_all, table.quarantined)
+        show_quarantined(table.name, table.quarantined_in_all, table.quarantined)
         if table.compaction:
-            say(f"{table.name}: {_compaction(table.compaction)}.", stderr=False)
+            say(f"{table.name}: {table.compaction}.", stderr=False)
         if table.waiting:
-            say(f"{table.name}: {_waiting(table.name, table.waiting)}.", stderr=False)
+            say(f"{table.name}: {waiting_changes(table.name, table.waiting)}.", stderr=False)
         if table.trimmed_times:
             say(
                 f"{table.name}: {table.trimmed_times:,} times had digits past the microsecond, which were dropped.",
@@ -94,16 +101,7 @@ def show_batch(table: TableResult, stderr: bool) -> None:
     if table.error:
         say(f"{start} {table.error}", "red")
         return
-    counts = {
-        "copied": table.landed,
-        "files": table.files,
-        "loaded": table.loaded,
-        "inserted or updated": table.upserted,
-    }
-    counts |= {"deleted": table.deleted, "set aside": table.quarantined, "waiting": table.waiting}
-    parts = [f"{name} {count:,}" for name, count in counts.items() if count]
-    listed = ", ".join(parts + [_compaction(table.compaction)] * bool(table.compaction))
-    say(f"{start} {listed} ({table.seconds:.1f} s)", stderr=stderr)
+    say(f"{start} {table.summary}", stderr=stderr)
 
 
 def show_compaction(result: RunResult, dry_run: bool) -> None:
@@ -112,11 +110,11 @@ def show_compaction(result: RunResult, dry_run: bool) -> None:
         done = table.compaction
         counts = (done.files_before, done.files_after, done.bytes_before, done.bytes_after)
         rows.append([table.name, table.state, *(f"{count:,}" for count in counts), f"{table.seconds:.1f} s"])
-    _show_table(
+    show_table(
         ["Table", "State", "Files before", "Files after", "Bytes before", "Bytes after", "Time"], rows, range(2, 7)
     )
     for table in result.tables:
-        if others := _compaction(table.compaction.model_copy(update={"files_before": 0})):
+        if others := str(table.compaction.model_copy(update={"files_before": 0})):
             say(f"{table.name}: {'would have ' * dry_run}{others}.", stderr=False)
     if dry_run:
         say(
@@ -127,19 +125,7 @@ def show_compaction(result: RunResult, dry_run: bool) -> None:
         say("Nothing to do.", stderr=False)
 
 
-def _compaction(done: Compaction) -> str:
-    parts = {
-        f"{done.files_before:,} files compacted into {done.files_after:,}": done.files_before,
-        f"{done.log_files:,} fewer files in the change log": done.log_files,
-        f"{done.trimmed_changes:,} changes trimmed from the log": done.trimmed_changes,
-        f"{done.expired_rows:,} rows past retention removed": done.expired_rows,
-        f"{done.deleted_files:,} replaced files deleted": done.deleted_files,
-        f"{done.landing_files:,} landing files retired": done.landing_files,
-    }
-    return ", ".join(text for text, count in parts.items() if count)
-
-
-def _waiting(table: str, changes: int) -> str:
+def waiting_changes(table: str, changes: int) -> str:
     return (
         f"{changes:,} {'change waits' if changes == 1 else 'changes wait'} to be applied, shown in {table}{LIVE_SUFFIX}"
     )
@@ -152,10 +138,12 @@ def show_problems(result: RunResult) -> None:
     ]:
         say(note, "yellow")
     for table in result.tables:
-        if table.error:
+        if table.state == "Error":
             say(f"{table.name}: {table.error}", "red")
+    if result.error:
+        say(result.error, "red")
     if not result.ok and result.log:
-        say(f"Log: {result.log}")
+        say(f"Log: lakestow log {result.run}")
 
 
 def show_preview(preview: Preview) -> None:
@@ -165,12 +153,12 @@ def show_preview(preview: Preview) -> None:
             for c in preview.copies
             if not c.error
         ]
-        _show_table(["Table", "Copy", "About", "Connections"], copies, numbers=(2, 3))
+        show_table(["Table", "Copy", "About", "Connections"], copies, numbers=(2, 3))
         for copy in (copy for copy in preview.copies if copy.error):
             say(f"{copy.name}: {copy.error}", "red", stderr=False)
         say("\nWhat has already landed:", stderr=False)
     rows = [[t.name, t.format, t.work, t.action or "", f"{t.files:,}", f"{t.bytes:,}"] for t in preview.tables]
-    _show_table(["Table", "Format", "Work", "Table action", "Files", "Bytes"], rows, numbers=(4, 5))
+    show_table(["Table", "Format", "Work", "Table action", "Files", "Bytes"], rows, numbers=(4, 5))
     for table in preview.tables:
         if table.pending or table.statements or table.warnings or table.error:
             say(f"\n{table.name}", "bold", stderr=False)
@@ -187,30 +175,7 @@ def show_preview(preview: Preview) -> None:
         say(note, "yellow")
 
 
-def show_status(status: Status) -> None:
-    rows = [
-        [
-            t.name,
-            t.state,
-            f"{t.stored_files:,}",
-            f"{t.waiting_files:,}",
-            f"{t.last_run_at:%Y-%m-%d %H:%M:%S}" if t.last_run_at else "",
-        ]
-        for t in status.tables
-    ]
-    _show_table(["Table", "State", "Stored files", "Waiting files", "Last run (UTC)"], rows, numbers=range(2, 4))
-    for table in status.tables:
-        _show_quarantined(table.name, table.quarantined)
-        if table.waiting_since:
-            since = f"{table.waiting_since:%Y-%m-%d %H:%M:%S} UTC"
-            say(f"{table.name}: {_waiting(table.name, table.waiting_changes)}, the first since {since}.", stderr=False)
-        if table.error:
-            say(f"{table.name}: {table.error}", "red", stderr=False)
-    for note in status.notes:
-        say(note, "yellow")
-
-
-def _show_quarantined(table: str, in_all: int, now: int | None = None) -> None:
+def show_quarantined(table: str, in_all: int, now: int | None = None) -> None:
     if in_all:
         this_run = "" if now is None else f", {now:,} of them by this run"
         say(
@@ -224,10 +189,10 @@ def show_answer(answer: Answer) -> None:
     def cell(value: object) -> str:
         return "NULL" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
-    _show_table(answer.columns, [[cell(value) for value in row] for row in answer.rows], coloured=False)
+    show_table(answer.columns, [[cell(value) for value in row] for row in answer.rows], coloured=False)
 
 
-def _show_table(
+def show_table(
     headers: Sequence[str], rows: list[list[str]], numbers: Sequence[int] = (), coloured: bool = True
 ) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)

@@ -2,16 +2,32 @@
 
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from threading import Event
+from threading import Event, current_thread, main_thread
 
 from lakestow.cli import render
 from lakestow.config.models import Project
 from lakestow.errors import SettingsError
-from lakestow.jobs.plan import StoreOptions
-from lakestow.jobs.table_job import Progress
+from lakestow.jobs.options import StoreOptions
+from lakestow.jobs.running import Progress
 from lakestow.jobs.watch import watch
+from lakestow.monitor.control import publish
 from lakestow.state.runs import RunResult
+
+
+@contextmanager
+def terminating_as_interrupt() -> Iterator[None]:
+    """Schedulers stop a task with SIGTERM, which then does what Ctrl-C does."""
+    if current_thread() is not main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def watch_until_signalled(project: Project, options: StoreOptions, progress: Progress, quiet: bool) -> RunResult:
@@ -32,7 +48,7 @@ def watch_until_signalled(project: Project, options: StoreOptions, progress: Pro
     try:
         render.say(f"Watching {project.landing.path}. Stop with Ctrl-C.")
         on_batch, on_note = partial(render.show_batch, stderr=quiet), partial(render.say, style="yellow")
-        return watch(project, options, stop, None, on_progress, on_batch, on_note)
+        return watch(project, options, stop, None, on_progress, on_batch, on_note, publish)
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)

@@ -17,6 +17,8 @@ def complaints(project: Project) -> Iterator[Complaint]:
         yield from ((("source", setting), text) for setting, text in source_complaints(project.source).items())
         if project.settings_of("").landing.producer != "files":
             yield ("landing", "producer"), "must be left out with a source. Give other tables a landing of their own"
+    for setting, text in stored_checks.complaints(project.control_settings, project.storage.database, False, False):
+        yield ("control_tables", *setting.split(".")), text
     for name in ("", *project.tables):
         yield from _of_table(project, name)
     for setting in ("source_table", "create_statement", "drop_statement", "truncate_statement"):

@@ -1,7 +1,9 @@
 """Reads a project file, and reports all of its errors at once, with line numbers."""
 
+import json
 import os
 import re
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -18,9 +20,11 @@ from lakestow.errors import SettingsError
 Place = tuple[str | int, ...]
 MAX_VALUES = 500_000
 MAX_DEPTH = 20
+_FREE_KEYS = ("spark", "serde_properties", "properties", "columns", "rename", "computed", "encodings")
 
 
-def load_project(path: str | Path) -> Project:
+def load_project(path: str | Path = "lakestow.yaml", overrides: Mapping[str, object] | None = None) -> Project:
+    """`overrides` are by dotted names, as in {"tables.orders.keys": ["id"]}. Text is read as --set reads it."""
     document = _Document()
     try:
         root = yaml.compose(Path(path).read_bytes(), Loader=yaml.SafeLoader)
@@ -38,14 +42,20 @@ def load_project(path: str | Path) -> Project:
     folder = Path(path).absolute().parent
     context = {"resolve": lambda text: os.path.normpath(folder / os.path.expanduser(text))}  # noqa: PTH111 - Path's raises
     try:
-        project = Project.model_validate(document.value(root, ()) if root else {}, context=context)
+        raw = document.value(root, ()) if root else {}
+        for key, value in (overrides or {}).items():
+            document.override(raw, key, value)
+        project = Project.model_validate(raw, context=context)
         for place, text in complaints(project):
             document.complain(place, text)
     except ValidationError as invalid:
         for detail in invalid.errors():
             document.complain(tuple(part for part in detail["loc"] if part != "[key]"), _explain(detail))
     if document.errors:
-        lines = (f"{path}, line {line}: {text}" for line, text in sorted(set(document.errors.values())))
+        lines = (
+            f"{path}, line {line}: {text}" if line else f"--set {text}"
+            for line, text in sorted(set(document.errors.values()))
+        )
         raise SettingsError("\n".join(lines))
     return project
 
@@ -57,12 +67,46 @@ class _Document:
         self.lines: dict[Place, int] = {(): 1}
         self.errors: dict[Place, tuple[int, str]] = {}
         self.count = 0
+        self._overriding = False
+
+    def override(self, raw: Any, key: str, value: object) -> None:
+        """The names of Spark's settings, of properties and of columns may hold dots themselves."""
+        parts = key.split(".")
+        cut = next(
+            (n + 1 for n, part in enumerate(parts) if part in _FREE_KEYS and parts[:n] != ["tables"]), len(parts)
+        )
+        parts[cut:] = [".".join(parts[cut:])] * (cut < len(parts))
+        if parts[0] == "spark" and parts[1:] and not parts[1].startswith("spark."):
+            parts[1] = f"spark.{parts[1]}"
+        self._overriding = True
+        for depth, part in enumerate(parts):
+            if not isinstance(raw, dict):
+                raise SettingsError(f"--set {key}: {'.'.join(parts[:depth]) or 'the file'} holds no settings.")
+            parts[depth] = part = next((name for name in raw if name.lower() == part.lower()), part)
+            self.lines.setdefault(tuple(parts[: depth + 1]), 0)
+            raw = raw.setdefault(part, {}) if depth + 1 < len(parts) else raw
+        place = tuple(parts)
+        self.lines = {at: line for at, line in self.lines.items() if at[: len(place)] != place} | {place: 0}
+        self.errors = {at: error for at, error in self.errors.items() if at[: len(place)] != place}
+        if value in ("", None):
+            raw.pop(parts[-1], None)
+            return
+        try:
+            is_text = isinstance(value, str) and (not value.startswith(("[", "{")) or parts[-1] == "password")
+            text = value if isinstance(value, str) else json.dumps(value, default=str)
+            node = yaml.ScalarNode("", text) if is_text else yaml.compose(text, Loader=yaml.SafeLoader)
+        except yaml.YAMLError:
+            raise SettingsError(f"--set {key}: the value begins as a YAML list or mapping, and is none.") from None
+        raw[parts[-1]] = node and self.value(node, place)
+
+    def _line(self, node: yaml.Node) -> int:
+        return 0 if self._overriding else int(node.start_mark.line) + 1
 
     def value(self, node: yaml.Node, place: Place) -> Any:
         self.count += 1
         if self.count > MAX_VALUES or len(place) > MAX_DEPTH:
             raise SettingsError(f"The project file expands past {MAX_VALUES:,} values or {MAX_DEPTH} levels.")
-        self.lines.setdefault(place, node.start_mark.line + 1)
+        self.lines.setdefault(place, self._line(node))
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, (*place, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
@@ -77,7 +121,7 @@ class _Document:
         seen: set[str] = set()
         for key_node, value_node in node.value:
             key = str(key_node.value)
-            self.lines[(*place, key)] = key_node.start_mark.line + 1
+            self.lines[(*place, key)] = self._line(key_node)
             if key.lower() in seen:
                 self.complain((*place, key), "is repeated")
             seen.add(key.lower())

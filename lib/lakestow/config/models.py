@@ -4,18 +4,19 @@ import codecs
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from lakestow.config import types, units
 from lakestow.config.section import Delimiter, Duration, Folder, Names, Section, Size, Spelled, Text, listed, overlay
 from lakestow.config.source import Source, with_source_options
-from lakestow.config.stored import Header, StoredSettings
+from lakestow.config.stored import Codec, Format, Header, StoredSettings, StoredText
 
 _A_DAY = 86400
 STATE_FOLDER = "_lakestow"
 RESERVED_PREFIX = "stow_"
 QUARANTINE_SUFFIX = "_quarantine"
 LIVE_SUFFIX = "_live"
+CONTROL_NAMES = ("stow_runs", "stow_status", "stow_files", "stow_schemas")
 Kind = Literal["current", "history", "changes"]
 SUFFIXES: dict[Kind, str] = {"current": "", "history": "_history", "changes": "_changes"}
 FILL_IN = "FILL_IN"  # what `init` prints where only the user knows the value
@@ -139,7 +140,9 @@ class TableSettings(StoredSettings):
     on_bad_rows: Literal["fail", "quarantine"] = "fail"
     load_settle: Duration = 900
     reload_overlap: Duration = 60
-    max_removed: Annotated[float, BeforeValidator(units.share)] = 0.5
+    max_removed: Annotated[
+        float, BeforeValidator(units.share), PlainSerializer(units.spelled_share, when_used="json")
+    ] = 0.5
     keep: Annotated[list[Kind], BeforeValidator(listed), Field(min_length=1), AfterValidator(_in_order)] = Field(
         ["current"]
     )
@@ -148,6 +151,13 @@ class TableSettings(StoredSettings):
     max_batch_size: Size = 256 << 20
     log_retention: Duration = 30 * _A_DAY
     retention: Duration | None = None
+
+
+class ControlTables(Section):
+    format: Format = "delta"
+    text: StoredText = StoredText()
+    compression: Codec | None = None
+    registered: bool = Field(True, alias="register")
 
 
 class Project(Section):
@@ -163,7 +173,10 @@ class Project(Section):
     )
     parallel_tables: Annotated[int, Field(ge=1)] = 4
     poll_interval: Annotated[Duration, Field(gt=0)] = 1
-    spark: dict[str, str | bool] = Field(default_factory=dict)
+    spark: dict[str, str | bool] = Field(default_factory=dict, repr=False)
+    queue: Text | None = None
+    statement_timeout: Duration = 0
+    control_tables: ControlTables | None = None
     defaults: TableSettings = TableSettings()
     tables: dict[Annotated[str, AfterValidator(_table_name)], TableSettings] = Field(default_factory=dict)
 
@@ -175,6 +188,16 @@ class Project(Section):
     @property
     def state_path(self) -> str:
         return self.state.path or f"{self.storage.path}/{STATE_FOLDER}"
+
+    @property
+    def spark_settings(self) -> dict[str, str]:
+        queue = {"spark.yarn.queue": self.queue} if self.queue else {}
+        return {key: str(value) for key, value in self.spark.items()} | queue
+
+    @property
+    def control_settings(self) -> TableSettings:
+        """They are rewritten by every run, so old versions are not kept for long."""
+        return overlay(TableSettings.model_validate({"vacuum_retention": "1h"}), self.control_tables or ControlTables())
 
     def settings_of(self, table: str) -> TableSettings:
         """A table's effective settings: the project's, then `defaults`, then its own."""

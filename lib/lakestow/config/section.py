@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationInfo
 
 from lakestow.config import units
 
@@ -22,8 +22,8 @@ def listed(value: object) -> object:
 Text = Annotated[str, Field(min_length=1)]
 Names = Annotated[list[Text], BeforeValidator(listed)]
 Folder = Annotated[Text, AfterValidator(resolved_path)]
-Duration = Annotated[float, BeforeValidator(units.seconds)]
-Size = Annotated[int, BeforeValidator(units.size)]
+Duration = Annotated[float, BeforeValidator(units.seconds), PlainSerializer(units.spelled_seconds, when_used="json")]
+Size = Annotated[int, BeforeValidator(units.size), PlainSerializer(units.spelled_size, when_used="json")]
 Spelled = Annotated[str, AfterValidator(units.delimiter)]
 Delimiter = Annotated[Text, AfterValidator(units.delimiter)]
 

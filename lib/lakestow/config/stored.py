@@ -65,6 +65,8 @@ def _tuples(value: object) -> object:
     return [listed(item) for item in value] if isinstance(value, list) else value
 
 
+Format = Annotated[StorageFormat, BeforeValidator(lambda text: str(text).lower())]
+Codec = Annotated[Literal["none", "snappy", "gzip", "deflate", "bzip2", "lz4", "zstd"], BeforeValidator(_codec)]
 ClassName = Annotated[str, AfterValidator(_class_name)]
 Jar = Annotated[Text, AfterValidator(_jar)]
 
@@ -98,7 +100,7 @@ class Skew(Section):
 
 
 class StoredSettings(Section):
-    format: Annotated[StorageFormat, BeforeValidator(lambda text: str(text).lower())] = "delta"
+    format: Format = "delta"
     location: Annotated[Text, AfterValidator(_location)] | None = None
     registered: bool = Field(True, alias="register")
     deletion_vectors: bool = True
@@ -108,9 +110,7 @@ class StoredSettings(Section):
         dict[Text, Annotated[str, AfterValidator(_property_value)]], BeforeValidator(_serde_properties)
     ] = Field(default_factory=dict)
     serde_jars: Annotated[list[Jar], BeforeValidator(listed)] = Field(default_factory=list)
-    compression: (
-        Annotated[Literal["none", "snappy", "gzip", "deflate", "bzip2", "lz4", "zstd"], BeforeValidator(_codec)] | None
-    ) = None
+    compression: Codec | None = None
     block_size: Annotated[Size, Field(ge=1 << 20, lt=1 << 31)] | None = None
     max_file_size: Size | None = None
     target_file_size: Annotated[Size, Field(gt=0)] = 128 << 20

@@ -13,6 +13,20 @@ def seconds(text: object) -> float:
     return float(match[1]) * _SECONDS[match[2]]
 
 
+def spelled_seconds(count: float) -> str:
+    unit = next((unit for unit in ("d", "h", "min") if count and not count % _SECONDS[unit]), "s")
+    return f"{count / _SECONDS[unit]:.15g}{unit}"
+
+
+def spelled_size(count: int) -> str:
+    power = next(power for power in range(4, -1, -1) if not power or (count and not count % 1024**power))
+    return f"{count >> 10 * power}{' KMGT'[power].strip()}B"
+
+
+def spelled_share(value: float) -> str:
+    return f"{100 * value:.15g}%"
+
+
 def partition_length(text: str) -> str:
     """Gives whole minutes or whole months, as in 480min or 12mo, so that 24h and 1d are one length."""
     match = re.fullmatch(r"([1-9]\d{0,5}) *(min|h|d|mo|y)", text.strip())

@@ -1,5 +1,6 @@
 """Keeps a table's ledger in step with its writes, whenever the run is killed."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
@@ -7,7 +8,7 @@ from typing import Literal
 from lakestow.config.models import Kind, Project
 from lakestow.errors import LakestowError
 from lakestow.state.lease import Lease
-from lakestow.state.ledger import Ledger, OpenBatch, TableState, ledger_path
+from lakestow.state.ledger import Ledger, OpenBatch, Shape, TableState, ledger_path
 from lakestow.storage.log import ChangeLog
 from lakestow.storage.table import Table
 
@@ -43,7 +44,9 @@ class Journal:
         self.record(after)
 
     def record(self, state: TableState) -> None:
-        self._ledger.state, self._ledger.open = state, None
+        self._ledger.state, self._ledger.open, shapes = state, None, self._ledger.shapes
+        if state.schema.columns and (not shapes or shapes[-1].schema != state.schema):
+            shapes.append(Shape(time.time(), state.schema))
         self._save()
 
     def check_lease(self) -> None:

@@ -5,17 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
+from lakestow.config.patterns import matches
 from lakestow.database.connection import Database
 from lakestow.database.failures import explain, retried
 from lakestow.database.reading import reading
 from lakestow.files import files_at
 from lakestow.jobs.land_plan import CopyPlan, plan_land
-from lakestow.jobs.session import Engine
-from lakestow.jobs.table_job import Run
+from lakestow.jobs.running import SOURCE, Run
 from lakestow.landing.copies import MANIFEST, copies_in, new_copy_name, remove_copy
 from lakestow.landing.source import data_files
 from lakestow.state.lease import Lease
-from lakestow.state.runs import TableResult
+from lakestow.state.runs import TableResult, forget_result, tables_with_results
+from lakestow.statements import statement
 
 _TABLES_AT_ONCE = 64
 # Hadoop's default local file system writes a checksum file beside each, and starts a process to set its mode.
@@ -26,42 +27,42 @@ _WRITER = {
 }
 
 
-def land_tables(run: Run, engine: Engine) -> tuple[list[TableResult], list[str]]:
-    """Gives each table's result, and notes. One run lands at a time, so the limits on connections hold for all."""
+def land_tables(run: Run) -> list[TableResult]:
+    """One run lands at a time, so that the limits on connections hold for the whole project."""
     project, source = run.project, run.project.source
     assert source
-    lease = Lease(project.state_path, "_land", "The source")
-    try:
-        with lease.held(
-            run.id, project.state.lease_wait, lambda holder: run.progress("source", f"waiting for {holder}")
-        ):
-            database = Database(engine.spark(partial(run.progress, "source")), source)
-            run.progress("source", "finding tables")
+    lease = Lease(project.state_path, "_land", "The source", guard=partial(run.check, SOURCE))
+    with lease.held(run.id, project.state.lease_wait, lambda holder: run.progress(SOURCE, f"waiting for {holder}")):
+        try:
+            database = Database(run.spark(SOURCE), source)
+            run.release(SOURCE)
+            run.progress(SOURCE, "finding tables")
             plan = plan_land(project, database, run.options.tables, run.options.full)
-            run.progress("source", None)
-            files_at(project.landing.path).make_folder(project.landing.path)
-            with ThreadPoolExecutor(min(source.total_allowed_connections, _TABLES_AT_ONCE)) as pool:
-                results = list(pool.map(partial(_land_table, run, database, lease), plan.copies))
-    finally:
-        run.progress("source", None)
-    results += [TableResult(name=name, state="Error", error=error) for name, error in plan.errors.items()]
-    return sorted(results, key=lambda result: result.name), plan.notes
+        finally:
+            run.progress(SOURCE, None)
+        run.note(plan.notes)
+        for name in tables_with_results(project.state_path, "land"):  # it may since have been left out, or dropped
+            if matches(run.options.tables, [name]) and name not in {copy.name for copy in plan.copies}:
+                forget_result(project.state_path, name, "land")
+        failed = [
+            run.finish(TableResult(name=n, state="Error", error=error), "land") for n, error in plan.errors.items()
+        ]
+        for copy in plan.copies:
+            run.queue(copy.name)
+        files_at(project.landing.path).make_folder(project.landing.path)
+        with ThreadPoolExecutor(min(source.total_allowed_connections, _TABLES_AT_ONCE)) as pool:
+            return failed + list(pool.map(partial(_land_table, run, database, lease), plan.copies))
 
 
 def _land_table(run: Run, database: Database, lease: Lease, plan: CopyPlan) -> TableResult:
     result = TableResult(name=plan.name, notes=plan.notes, connections=plan.selection.connections(database))
-    with database.reserved(result.connections):
-        started = time.monotonic()
-        try:
-            run.progress(plan.name, "copying" if plan.full else "copying newer rows")
-            while misfits := retried(partial(_copy, database, lease, plan, result), time.sleep):
-                result.notes.append(f"{', '.join(misfits)} now lands as text: Spark's type cannot hold all its values.")
-                plan = _with_text(plan, misfits)
-        except Exception as error:
-            result.state, result.error = "Error", explain(error, database.source)
-    result.seconds = round(time.monotonic() - started, 2)
-    run.progress(plan.name, None)
-    return result
+    with database.reserved(result.connections), run.reporting(result, partial(explain, source=database.source), False):
+        run.spark(plan.name)
+        run.progress(plan.name, "copying" if plan.full else "copying newer rows")
+        while misfits := retried(partial(_copy, database, lease, plan, result), time.sleep):
+            result.notes.append(f"{', '.join(misfits)} now lands as text: Spark's type cannot hold all its values.")
+            plan = _with_text(plan, misfits)
+    return run.finish(result, "land")
 
 
 def _copy(database: Database, lease: Lease, plan: CopyPlan, result: TableResult) -> list[str]:
@@ -72,7 +73,7 @@ def _copy(database: Database, lease: Lease, plan: CopyPlan, result: TableResult)
         remove_copy(f"{plan.folder}/{name}")
     folder, started = f"{plan.folder}/{new_copy_name(max(copies, default=None), plan.full)}", time.time()
     try:
-        with reading(database, plan.selection) as read:
+        with statement(plan.selection.query(database)), reading(database, plan.selection) as read:
             read.rows.write.options(**_WRITER).parquet(folder)
     except Exception:
         remove_copy(folder)

@@ -2,11 +2,11 @@
 
 import time
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 from lakestow.changes.resolve import Horizon
 from lakestow.config.models import Kind, TableSettings
 from lakestow.errors import HeldBackError, LakestowError
+from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.pending import Pending, find_pending, is_settled, record_of
 from lakestow.jobs.recipe import recipe_of, why_start_again
 from lakestow.jobs.reloads import Reload, after_reload, find_reload, rejoined, reload_since
@@ -23,23 +23,6 @@ _OLD_COPIES = (
     "A column that is now sensitive remains in the table's older versions and their statistics. "
     "To be rid of it, delete the table's folders and run store --reload."
 )
-
-
-@dataclass(frozen=True)
-class StoreOptions:
-    tables: tuple[str, ...] = ("%",)
-    only: Literal["load", "changes"] | None = None
-    reload: bool = False
-    reload_from: float | None = None
-    allow_removal: bool = False
-    rebuild: bool = False
-    apply: bool = False  # whatever apply_when says
-    lands: bool = False
-    full: bool = False  # whatever incremental_column says
-    stores: bool = True
-    compacts: Literal["due", "all"] | None = None
-    dry_run: bool = False  # of compaction
-    one_batch: bool = False  # of changes; the rest is left for another turn
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,12 @@ from lakestow.config.layout import unreadable_pair
 from lakestow.config.models import Project
 from lakestow.database.connection import Database
 from lakestow.jobs.actions import due_action, fitting, statements_of
+from lakestow.jobs.choosing import chosen_tables, selected
 from lakestow.jobs.failures import explain
 from lakestow.jobs.land_plan import plan_land
-from lakestow.jobs.plan import StoreOptions, TablePlan, plan_table, resumed
+from lakestow.jobs.options import StoreOptions
+from lakestow.jobs.plan import TablePlan, plan_table, resumed
 from lakestow.jobs.session import Engine
-from lakestow.jobs.store import chosen_tables, selected
 from lakestow.jobs.survey import find_tables
 from lakestow.jobs.tables import Tables
 from lakestow.jobs.work import columns_of

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from lakestow import sql
 from lakestow.config.models import Project
 from lakestow.errors import LakestowError, cause_of
-from lakestow.jobs.readable import stored_tables
+from lakestow.jobs.readable import Readable, stored_tables
 from lakestow.jobs.session import Engine
 from lakestow.state.owner import check_owner
 
@@ -35,9 +35,11 @@ def query(
     spark: SparkSession | None = None,
     limit: int | None = None,
     as_of: float | None = None,
+    also: dict[str, Readable] | None = None,
 ) -> Answer:
     check_owner(project)
-    tables = stored_tables(project, as_of)
+    stored = stored_tables(project, as_of)
+    tables = (also or {}) | stored
     words = set(re.findall(r"\w+", statement.lower()))
     if as_of is not None and re.search(rf"(?i)\b(delta|{project.storage.database or 'delta'})`?\s*\.", statement):
         raise LakestowError("With --as-of, name tables without their database or path, which would show the present.")
@@ -56,7 +58,7 @@ def query(
         except PySparkException as error:
             message = str(error).partition("\n")[0].partition(" SQLSTATE")[0]
             known = (
-                f" The tables are: {', '.join(tables) or 'none yet'}." if "TABLE_OR_VIEW_NOT_FOUND" in message else ""
+                f" The tables are: {', '.join(stored) or 'none yet'}." if "TABLE_OR_VIEW_NOT_FOUND" in message else ""
             )
             raise LakestowError((message.partition(" Verify")[0] if known else message) + known) from None
         except Py4JJavaError as error:

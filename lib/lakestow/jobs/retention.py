@@ -1,4 +1,4 @@
-"""Removes what is past its time outside the tables: landing files, where the settings ask for that, and runs' logs."""
+"""Removes landing files: where the settings ask for that, and the copies that `land` has superseded."""
 
 import time
 from collections import defaultdict
@@ -12,13 +12,6 @@ from lakestow.landing.copies import remove_copy
 from lakestow.landing.discovery import Discovery
 from lakestow.landing.source import LandingFile, LandingTable
 from lakestow.state.ledger import read_ledger
-
-
-def remove_old_logs(project: Project, but: str) -> None:
-    folder = f"{project.state_path}/logs"
-    for _, info in files_at(folder).walk(folder):
-        if info.path != but and time.time() - info.modified > project.state.retention:
-            files_at(folder).delete(info.path)
 
 
 def remove_superseded_copies(project: Project, found: Discovery) -> None:

@@ -10,8 +10,9 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from importlib.resources import as_file, files
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +66,15 @@ def local_settings() -> dict[str, str]:
     }
 
 
+_AT_LAUNCH = (
+    "spark.driver.",
+    "spark.jars",
+    "spark.master",
+    "spark.app.",
+    "spark.files",
+    "spark.archives",
+    "spark.kerberos.",
+)
 _JVM = "-Duser.timezone=UTC -XX:+UseParallelGC"
 # For little work, compiling costs more than it saves, in the JVM and in Spark.
 SMALL_WORK = {
@@ -92,7 +102,7 @@ class Engine:
         self._run = run  # None where nothing is to be changed
         self._project = project
         self._log_path = log_path
-        self._given = spark
+        self._given = spark or active_session()
         self._session: SparkSession | LakestowError | None = None
         self.closed = False
         self._lock = threading.Lock()
@@ -109,7 +119,7 @@ class Engine:
                 raise LakestowError(STOPPED)
             if self._session is None:
                 try:
-                    self._session = self._with_required_settings(self._given or self._find_or_start(progress))
+                    self._session = self._with_settings(self._given or self._find_or_start(progress))
                 except LakestowError as error:
                     self._session = error
         if isinstance(self._session, LakestowError):
@@ -128,25 +138,24 @@ class Engine:
         self.closed = True
         self._exit.close()
 
-    def _with_required_settings(self, spark: SparkSession) -> SparkSession:
-        for key, value in REQUIRED.items():
+    def _with_settings(self, spark: SparkSession) -> SparkSession:
+        """A session that is already running takes only those of the project's that can still change."""
+        chosen = self._project.spark_settings if self._given else {}
+        for key, value in (chosen | REQUIRED).items():
             before = spark.conf.get(key, None)
             if before != value:
-                spark.conf.set(key, value)
-                self._exit.callback(_restore, spark, key, before)
+                with nullcontext() if key in REQUIRED else suppress(Exception):
+                    spark.conf.set(key, value)
+                    self._exit.callback(_restore, spark, key, before)
         return spark
 
     def _find_or_start(self, progress: Callable[[str], None]) -> SparkSession:
-        try:
-            from pyspark.sql import SparkSession
-        except ImportError:
-            raise LakestowError(f"Spark is not installed. Run {INSTALL}.") from None
-        if active := SparkSession.getActiveSession():
-            return active
+        if not find_spec("pyspark"):
+            raise LakestowError(f"Spark is not installed. Run {INSTALL}.")
         # PySpark prints its errors as it raises them, and they may quote a row.
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
             logging.getLogger(name).disabled = True
-        chosen = {key: str(value) for key, value in self._project.spark.items()}
+        chosen = self._project.spark_settings
         spark = self._join(chosen, progress) if "PYSPARK_GATEWAY_PORT" in os.environ else self._start(chosen, progress)
         self._exit.callback(spark.stop)
         return spark
@@ -224,10 +233,14 @@ class Engine:
         }
         settings |= SMALL_WORK if self.small else {"spark.driver.defaultJavaOptions": _JVM}
         conf = SparkConf(loadDefaults=False).setAll(list((settings | _DELTA | local_settings() | chosen).items()))
+        # These go on the JVM's command line, where others can read them. The rest may hold secrets.
+        at_launch = SparkConf(loadDefaults=False).setAll(
+            [each for each in conf.getAll() if each[0].startswith(_AT_LAUNCH)]
+        )
         Path(self._log_path).parent.mkdir(parents=True, exist_ok=True)
         try:
             with Path(self._log_path).open("ab") as log:
-                gateway = SparkContext._gateway or launch_gateway(conf, {"stdout": log, "stderr": log})
+                gateway = SparkContext._gateway or launch_gateway(at_launch, {"stdout": log, "stderr": log})
             SparkContext._ensure_initialized(gateway=gateway)
             metastore = self._metastore_settings(dict(SparkConf().getAll()) | chosen, progress)
             conf.setAll(list((metastore | chosen).items()))
@@ -241,6 +254,23 @@ class Engine:
                 "Spark did not start. It needs Java 17 or 21 and, the first time, Maven Central for Delta's jars."
                 + (f" It said: {said[0].strip()[:300]}" if said else "")
             ) from None
+
+
+def active_session() -> SparkSession | None:
+    """Of a notebook or a platform. Where there is one, PySpark is loaded already."""
+    with suppress(Exception):
+        return sys.modules["pyspark.sql"].SparkSession.active()  # type: ignore[no-any-return]
+    return None
+
+
+def tag_thread(spark: SparkSession, tag: str) -> None:
+    """Marks the jobs that this thread starts from now on."""
+    spark.sparkContext.setJobGroup(tag, tag, interruptOnCancel=True)
+
+
+def cancel_tagged(spark: SparkSession, tag: str) -> None:
+    with suppress(Exception):  # the session may be gone, and its jobs with it
+        spark.sparkContext.cancelJobGroup(tag)
 
 
 def _restore(spark: SparkSession, key: str, value: str | None) -> None:

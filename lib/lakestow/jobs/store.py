@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lakestow.config.models import Project
 from lakestow.errors import SettingsError
-from lakestow.jobs.choosing import chosen
+from lakestow.jobs.choosing import chosen_tables, selected
 from lakestow.jobs.land import land_tables
-from lakestow.jobs.plan import StoreOptions
-from lakestow.jobs.retention import remove_old_logs, remove_superseded_copies, retire_landing_files
-from lakestow.jobs.session import SMALL_WORK_BYTES, Engine
+from lakestow.jobs.options import StoreOptions
+from lakestow.jobs.retention import remove_superseded_copies, retire_landing_files
+from lakestow.jobs.running import Progress, Run
+from lakestow.jobs.session import SMALL_WORK_BYTES
 from lakestow.jobs.survey import find_tables, read_new_ddl
-from lakestow.jobs.table_job import Progress, Run, TableJob
+from lakestow.jobs.table_job import TableJob
 from lakestow.landing.discovery import Discovery
 from lakestow.state.owner import check_owner
-from lakestow.state.runs import RunResult, TableResult, new_run_id, now
+from lakestow.state.records import bury_dead_runs, remove_runs_before
+from lakestow.state.runs import RunResult, TableResult
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -31,85 +32,70 @@ def store(
     options: StoreOptions | None = None,
     spark: SparkSession | None = None,
     progress: Progress = lambda table, doing: None,
+    publish: Callable[[Run], None] = lambda run: None,
 ) -> RunResult:
-    """Plans every table, then stores those that have work, several at a time."""
-    options, started = options or StoreOptions(), time.monotonic()
-    result = RunResult(run=new_run_id(), project=project.project, started=now())
-    lands = options.lands and bool(project.source)
-    if options.lands and not lands and not options.stores:
+    run = Run(project, options or StoreOptions(), progress)
+    found = begin(run)
+
+    def stages() -> None:
+        if run.options.lands and project.source:
+            land_tables(run)
+        if run.options.stores or run.options.compacts:
+            _store_tables(run, found or find_tables(project))
+        publish(run)
+
+    return run.supervise(stages, spark)
+
+
+def begin(run: Run) -> Discovery | None:
+    """Refuses what is wrong before anything is written. Gives the tables, unless more are about to land."""
+    project, options = run.project, run.options
+    if options.lands and not options.stores and not project.source:
         raise SettingsError("land needs a source in the project file.")
     check_owner(project)
-    found = None if lands else find_tables(project)
+    found = None if options.lands and project.source else find_tables(project)
     if found:
         chosen_tables(found, options.tables)
-    check_owner(project, claim=options.stores or lands)
-
-    run = Run(result.run, project, options, progress)
-    with TemporaryDirectory() as scratch, closing(_engine(run, spark, scratch)) as engine:
-        if lands:
-            result.tables, result.notes = land_tables(run, engine)
-        if options.stores or options.compacts:
-            _store_tables(run, engine, found or find_tables(project), result)
-    result.seconds = round(time.monotonic() - started, 2)
-    result.log = run.log_path if Path(run.log_path).exists() else None
-    return result
+    if not options.dry_run:
+        check_owner(project, claim=True)
+        with suppress(OSError):
+            bury_dead_runs(project.state_path)
+            remove_runs_before(project.state_path, time.time() - project.state.retention)
+    return found
 
 
-def _store_tables(run: Run, engine: Engine, found: Discovery, result: RunResult) -> None:
-    project, options, pool = run.project, run.options, ThreadPoolExecutor(run.project.parallel_tables)
-    try:
-        found = find_tables(project) if options.stores and read_new_ddl(project, found, engine) else found
-        names = selected(found, options.tables)
-        jobs = [TableJob(run, found.tables[name]) for name in names if name in found.tables]
+def _store_tables(run: Run, found: Discovery) -> None:
+    """Plans every table, then stores those that have work, several at a time."""
+    project, options, engine = run.project, run.options, run.engine
+    # Compacting Delta needs no catalog, so it need not wait for an embedded one.
+    engine.metastore &= options.stores or bool(project.control_tables)
+    found = find_tables(project) if options.stores and read_new_ddl(project, found, engine) else found
+    run.note(found.notes)
+    names = selected(found, options.tables)
+    jobs = [TableJob(run, found.tables[name]) for name in names if name in found.tables]
+    with ThreadPoolExecutor(project.parallel_tables) as pool:
         engine.small = sum(pool.map(TableJob.plan, jobs)) < SMALL_WORK_BYTES
         engine.metastore |= any(job.needs_metastore for job in jobs)
-        stored = list(pool.map(lambda job: job.execute(engine), jobs))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        for job in jobs:
+            job.queue()
+        results = list(pool.map(TableJob.execute, jobs))
     if engine.failure:
         raise engine.failure
-    if options.compacts:
-        clean_up(run, found, stored)
+    for name in found.clashes.keys() & names:
+        run.finish(TableResult(name=name, state="Error", error=found.clashes[name]), is_news=False)
     if options.stores:
         remove_superseded_copies(project, found)
-    stored += [TableResult(name=n, state="Error", error=found.clashes[n]) for n in names if n in found.clashes]
-    landed = {table.name: table for table in result.tables}
-    for table in stored:
-        landed[table.name] = table.after_landing(landed[table.name]) if table.name in landed else table
-    result.tables, result.notes = [landed[name] for name in sorted(landed)], result.notes + found.notes
+    if options.compacts:
+        clean_up(run, found, results)
 
 
 def compact(
-    project: Project,
-    tables: tuple[str, ...] = ("%",),
-    dry_run: bool = False,
-    spark: SparkSession | None = None,
-    progress: Progress = lambda table, doing: None,
+    project: Project, tables: tuple[str, ...] = ("%",), dry_run: bool = False, spark: SparkSession | None = None
 ) -> RunResult:
-    return store(project, StoreOptions(tables, stores=False, compacts="all", dry_run=dry_run), spark, progress)
+    return store(project, StoreOptions(tables, stores=False, compacts="all", dry_run=dry_run), spark)
 
 
 def clean_up(run: Run, found: Discovery, results: list[TableResult]) -> None:
     sound = {result.name: result for result in results if not result.error}
     for name, count in retire_landing_files(run.project, found, list(sound), run.options.dry_run).items():
         sound[name].compaction.landing_files += count
-    if not run.options.dry_run:
-        remove_old_logs(run.project, but=run.log_path)
-
-
-def _engine(run: Run, spark: SparkSession | None, scratch: str) -> Engine:
-    if run.options.dry_run:
-        engine = Engine(run.project, f"{scratch}/spark.log", spark)
-    else:
-        engine = Engine(run.project, run.log_path, spark, run=run.id)
-    # Compacting Delta needs no catalog, so it need not wait for an embedded one.
-    engine.metastore &= run.options.stores
-    return engine
-
-
-def chosen_tables(found: Discovery, patterns: tuple[str, ...]) -> list[str]:
-    return chosen([*found.tables, *found.clashes], patterns)
-
-
-def selected(found: Discovery, patterns: tuple[str, ...]) -> list[str]:
-    return chosen([*found.tables, *found.clashes], patterns, strict=False)

@@ -1,22 +1,17 @@
 """One table's part in a run. Whatever goes wrong here fails this table alone."""
 
-import time
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-from lakestow.config.models import Project
 from lakestow.documents import DamagedError
 from lakestow.errors import LakestowError
 from lakestow.jobs.compaction import compact_table, is_compaction_due
 from lakestow.jobs.failures import explain
 from lakestow.jobs.journal import START_AGAIN, Journal
-from lakestow.jobs.plan import StoreOptions, TablePlan, plan_table, resumed
+from lakestow.jobs.plan import TablePlan, plan_table, resumed
 from lakestow.jobs.replace import replace_table
-from lakestow.jobs.session import STOPPED, Engine
+from lakestow.jobs.running import Run
 from lakestow.jobs.snapshots import store_snapshots
 from lakestow.jobs.stages import update_table
 from lakestow.jobs.survey import find_tables
@@ -25,23 +20,10 @@ from lakestow.jobs.upkeep import check_tables, finish_tables, ready_tables
 from lakestow.jobs.work import Work
 from lakestow.landing.guards import check_sensitive_exist
 from lakestow.landing.source import LandingTable
+from lakestow.state.footprint import footprint_of, footprint_path
 from lakestow.state.lease import Holder, Lease
 from lakestow.state.ledger import Ledger, TableState, read_ledger
-from lakestow.state.runs import TableResult, last_result, now, record_table
-
-Progress = Callable[[str, str | None], None]  # a table, and what it is doing; None once it is done
-
-
-@dataclass(frozen=True)
-class Run:
-    id: str
-    project: Project
-    options: StoreOptions
-    progress: Progress
-
-    @property
-    def log_path(self) -> str:
-        return f"{self.project.state_path}/logs/{self.id}.log"
+from lakestow.state.runs import TableResult, last_result
 
 
 class TableJob:
@@ -82,10 +64,14 @@ class TableJob:
             and not self._compacts(self._plan.state)
         )
 
-    def execute(self, engine: Engine) -> TableResult:
+    def queue(self) -> None:
+        if not self.is_idle:
+            self._run.queue(self._table.name)
+
+    def execute(self) -> TableResult:
         name, state_path, idle = self._table.name, self._project.state_path, self.is_idle
         if not idle and not self._result.error:
-            lease = Lease(state_path, name)
+            lease = Lease(state_path, name, guard=partial(self._run.check, name))
             held = (
                 nullcontext()
                 if self._options.dry_run
@@ -97,26 +83,22 @@ class TableJob:
                     self.plan()
                 journal = Journal(self._project, name, self._ledger or Ledger(), lease)
                 if self._options.stores and not self._result.error:
-                    self._store(engine, journal)
+                    self._store(journal)
                 if self._compacts(journal.state) and not self._result.error:
-                    self._compact(engine, journal)
-        if engine.closed and self._result.error:  # whatever failed, it failed because Spark was taken away
-            self._result.error = STOPPED
-        last = last_result(state_path, name) if idle else None
+                    self._compact(journal)
+        # An earlier failure is over once the same kind of run finds nothing wrong.
+        last = last_result(state_path, name)
+        mends = bool(last and last.result.error and (self._options.stores or last.command == "compact"))
+        is_news = bool(self._result.error) or mends or (not idle and self._options.stores)
         outrun = bool(self._result.error and Lease(state_path, name).holder())  # the holder's result is the news
-        is_news = (not idle or (last and last.result.error)) and self._options.stores
-        if (is_news or self._result.error) and not outrun and not self._options.dry_run:
-            with suppress(OSError):  # a full disk has failed the table already
-                record_table(state_path, self._run.id, self._result)
-        self._run.progress(name, None)
-        return self._result
+        return self._run.finish(self._result, is_news=is_news and not outrun)
 
-    def _store(self, engine: Engine, journal: Journal) -> None:
+    def _store(self, journal: Journal) -> None:
         table, plan = self._table, self._plan
         if plan and not plan.needs_spark:
             journal.record(replace(journal.state, files=journal.state.files | plan.touched))
             return
-        work = self._work(engine, journal)
+        work = self._work(journal)
         plan = plan or self._planned(journal.state)
         work, before = replace(work, options=self._options), journal.state
         ready_tables(work, plan, partial(self._run.progress, table.name))
@@ -139,24 +121,33 @@ class TableJob:
             raise
         self._count(journal.state)
         finish_tables(work)
+        self._measure(work)
 
     def _compacts(self, state: TableState) -> bool:
         when = self._options.compacts
         return (when == "all" and state.stored) or (when == "due" and is_compaction_due(state, self._table.settings))
 
-    def _compact(self, engine: Engine, journal: Journal) -> None:
-        work, dry_run = self._work(engine, journal), self._options.dry_run
+    def _compact(self, journal: Journal) -> None:
+        work, dry_run = self._work(journal), self._options.dry_run
         if journal.state.action:
             raise LakestowError("A table action is half done. Run store first.")
         self._run.progress(self._table.name, "compacting")
         check_tables(work, repair=not dry_run)
         self._result.compaction = compact_table(work, self._options.compacts == "due", dry_run)
+        if not dry_run:
+            self._measure(work)
 
-    def _work(self, engine: Engine, journal: Journal) -> Work:
-        spark, tables = (
-            engine.spark(partial(self._run.progress, self._table.name)),
-            Tables(self._project, self._table, journal.check_lease),
-        )
+    def _measure(self, work: Work) -> None:
+        partitions: list[list[int]] = []
+        rows, state = None, work.journal.state
+        for kind in state.outputs:
+            sizes, count = work.table_of(kind).file_sizes()
+            partitions, rows = partitions + sizes, count if kind == "current" else rows
+        footprint = footprint_of(partitions, rows, self._table.settings.target_file_size)
+        footprint.save(footprint_path(self._project.state_path, self._table.name))
+
+    def _work(self, journal: Journal) -> Work:
+        spark, tables = self._run.spark(self._table.name), Tables(self._project, self._table, journal.check_lease)
         work = Work(spark, tables, journal, self._result, self._options)
         if not self._options.dry_run:
             journal.recover(partial(tables.open, spark), work.log_of(journal.state))
@@ -190,19 +181,6 @@ class TableJob:
     def _waiting(self, holder: Holder) -> None:
         self._run.progress(self._table.name, f"waiting for {holder}")
 
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        started = time.monotonic()
-        try:
-            yield
-        except Exception as error:
-            self._result.state, self._result.error = "Error", explain(error, self._table)
-            # Spark's own words may quote a row.
-            traced = not isinstance(error, LakestowError) and not self._table.sensitive
-            details = "".join(traceback.format_exception(error)) if traced else ""
-            with suppress(OSError):
-                Path(self._run.log_path).parent.mkdir(parents=True, exist_ok=True)
-                with Path(self._run.log_path).open("a", encoding="utf-8") as log:
-                    log.write(f"{now():%Y-%m-%d %H:%M:%S} {self._table.name}: {self._result.error}\n{details}")
-        finally:
-            self._result.seconds = round(self._result.seconds + time.monotonic() - started, 2)
+    def _reporting(self) -> AbstractContextManager[None]:
+        """Spark's own words may quote a row, so a table with sensitive columns gets no trace in the log."""
+        return self._run.reporting(self._result, lambda error: explain(error, self._table), not self._table.sensitive)

@@ -18,8 +18,9 @@ from lakestow.config.models import QUARANTINE_SUFFIX, RESERVED_PREFIX, Kind, Pro
 from lakestow.errors import LakestowError
 from lakestow.files import files_at
 from lakestow.jobs.journal import Journal
+from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.pending import record_of
-from lakestow.jobs.plan import StoreOptions, TablePlan
+from lakestow.jobs.plan import TablePlan
 from lakestow.jobs.tables import Tables
 from lakestow.landing.batch import QUARANTINE, quarantine_rows, read_batch, set_aside
 from lakestow.landing.columns import Columns, ignored_columns

@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from lakestow.changes.ddl import DdlEvent
-from lakestow.config.models import LIVE_SUFFIX, QUARANTINE_SUFFIX, SUFFIXES, Project, TableLanding, TableSettings
+from lakestow.config.models import (
+    CONTROL_NAMES,
+    LIVE_SUFFIX,
+    QUARANTINE_SUFFIX,
+    SUFFIXES,
+    Project,
+    TableLanding,
+    TableSettings,
+)
 from lakestow.config.patterns import matches
 from lakestow.errors import SettingsError, did_you_mean
 from lakestow.files import files_at
@@ -85,6 +93,8 @@ def _take_wanted(project: Project, candidates: dict[str, list[SourceTable]], fou
                 f"{listed} would both be stored as {name}. Give each a name under tables, with source_table, "
                 "or leave one out with exclude_tables."
             )
+        elif wanted and project.control_tables and name in CONTROL_NAMES:
+            found.clashes[name] = f"{name} is a control table's name. Give the table another, with source_table."
         elif wanted:
             settings = project.settings_of(name)
             settings = settings.model_copy(update={"snapshots": True}) if wanted[0].copied else settings

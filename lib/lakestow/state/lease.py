@@ -30,6 +30,11 @@ class Holder(Document):
     renewed: float
     released: bool = False
 
+    @staticmethod
+    def me(run: str) -> "Holder":
+        started = psutil.Process().create_time()
+        return Holder(run=run, host=socket.gethostname(), pid=os.getpid(), process_started=started, renewed=time.time())
+
     @property
     def alive(self) -> bool:
         if self.released or time.time() - self.renewed > EXPIRES_AFTER:
@@ -48,8 +53,16 @@ class Holder(Document):
 
 
 class Lease:
-    def __init__(self, state_path: str, table: str, shown: str = "The table", remedy: str = _WAIT) -> None:
-        self._shown, self._remedy = shown, remedy
+    def __init__(
+        self,
+        state_path: str,
+        table: str,
+        shown: str = "The table",
+        remedy: str = _WAIT,
+        guard: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`guard` raises if the run is to stop for reasons of its own."""
+        self._shown, self._remedy, self._guard = shown, remedy, guard
         self._folder = f"{state_path}/leases/{table}"
         self._files = files_at(state_path)
         self._number = 0
@@ -73,12 +86,13 @@ class Lease:
 
     def check(self) -> None:
         """Called before each commit."""
+        self._guard()
         if self._highest() != self._number:
             raise LakestowError(f"{self.holder() or 'Another run'} took this table over. This run leaves it.")
 
     def _take(self, run: str, deadline: float, on_wait: Callable[[Holder], None]) -> Holder:
-        started = psutil.Process().create_time()
         while True:
+            self._guard()
             highest = self._highest()
             if holder := self._holder(highest):
                 if time.monotonic() >= deadline:
@@ -86,8 +100,7 @@ class Lease:
                 on_wait(holder)
                 time.sleep(0.25)
                 continue
-            host, pid = socket.gethostname(), os.getpid()
-            mine = Holder(run=run, host=host, pid=pid, process_started=started, renewed=time.time())
+            mine = Holder.me(run)
             self._number = highest + 1
             if mine.save_new(self._path(self._number)) and self._highest() == self._number:
                 for number in self._numbers():

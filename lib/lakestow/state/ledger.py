@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from pydantic import Field
+
 from lakestow.changes.record import Schema
 from lakestow.changes.resolve import Horizon
 from lakestow.changes.timeline import Epoch
@@ -181,7 +183,14 @@ class OpenBatch:
     after: TableState  # what holds if the write committed
 
 
+@dataclass(frozen=True)
+class Shape:
+    since: float
+    schema: Schema
+
+
 class Ledger(Document):
+    shapes: list[Shape] = Field(default_factory=list)  # every schema that the table has had
     state: TableState = TableState()
     open: OpenBatch | None = None
     last_number: int = 0

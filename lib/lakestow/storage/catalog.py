@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from lakestow import sql
 from lakestow.errors import LakestowError
+from lakestow.statements import execute
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -35,7 +36,7 @@ class CatalogName:
 
     def make_database(self) -> None:
         if not self.spark.catalog.databaseExists(sql.name(self.database)):
-            self.spark.sql(f"CREATE DATABASE IF NOT EXISTS {sql.name(self.database)}")
+            execute(self.spark, f"CREATE DATABASE IF NOT EXISTS {sql.name(self.database)}")
 
     def database_folder(self) -> str:
         if not self.spark.catalog.databaseExists(sql.name(self.database)):
@@ -54,25 +55,25 @@ class CatalogName:
         """Runs a user's statement, in which bare names are this database's."""
         self.make_database()
         session = self.spark.newSession()
-        session.sql(f"USE {sql.name(self.database)}")
-        session.sql(statement).collect()
+        execute(session, f"USE {sql.name(self.database)}")
+        execute(session, statement)
 
     def define_view(self, text: str) -> None:
         if self.exists() and not self._is_our_view():
             raise LakestowError(
                 f"The rows are stored, but the view {self} cannot take its name. Drop or rename what has it."
             )
-        self.spark.sql(f"CREATE OR REPLACE VIEW {self.quoted} TBLPROPERTIES ('{_VIEW_MARK}' = 'true') AS {text}")
+        execute(self.spark, f"CREATE OR REPLACE VIEW {self.quoted} TBLPROPERTIES ('{_VIEW_MARK}' = 'true') AS {text}")
 
     def drop_view(self) -> None:
         if self.exists() and self._is_our_view():
-            self.spark.sql(f"DROP VIEW {self.quoted}")
+            execute(self.spark, f"DROP VIEW {self.quoted}")
 
     def _is_our_view(self) -> bool:
         return any(row[0] == _VIEW_MARK for row in self.spark.sql(f"SHOW TBLPROPERTIES {self.quoted}").collect())
 
     def drop(self) -> None:
-        self.spark.sql(f"DROP TABLE IF EXISTS {self.quoted}")
+        execute(self.spark, f"DROP TABLE IF EXISTS {self.quoted}")
 
 
 def plain_path(location: str) -> str:

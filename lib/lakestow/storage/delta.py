@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from lakestow import sql
 from lakestow.changes.record import OP, POSITION, STORED_COLUMNS, Schema
 from lakestow.files import files_at, read_bytes, unglobbed
+from lakestow.statements import execute, statement
 from lakestow.storage.partitions import Partitioner, gathered
 from lakestow.storage.shapes import Columns, is_widened, missing, reshaped, spelled, union
 from lakestow.storage.table import Hints, Written, differs, not_older
@@ -111,19 +112,19 @@ class DeltaTable:
         if self.partitioner.spec:
             outcomes = self.partitioner.added_to(reshaped(outcomes, held | {OP: "string"}))
         with sql.named(outcomes.hint("broadcast") if hints.few else outcomes) as view:
-            counts = self.spark.sql(f"""
+            merge = f"""
                 MERGE INTO {self.name} t USING {view} s ON {sql.all_of(same_key)}
                 WHEN MATCHED AND {not_older()} AND s.{OP} = 'D' THEN DELETE
                 WHEN MATCHED AND {not_older()} AND {differs(schema, hints)}
                     THEN UPDATE SET {", ".join(f"t.{column} = s.{column}" for column in columns)}
                 WHEN NOT MATCHED AND s.{OP} != 'D'
                     THEN INSERT ({", ".join(columns)}) VALUES ({", ".join(f"s.{column}" for column in columns)})
-            """).collect()[0]
+            """
+            counts = execute(self.spark, merge)[0]
         return Written(counts.num_updated_rows + counts.num_inserted_rows, counts.num_deleted_rows)
 
     def remove(self, condition: str) -> int:
-        statement = f"DELETE FROM {self.name} WHERE {condition}"
-        return int(self.spark.sql(statement).collect()[0].num_affected_rows)
+        return int(execute(self.spark, f"DELETE FROM {self.name} WHERE {condition}")[0].num_affected_rows)
 
     def adding(self, columns: Columns) -> str:
         return f"ALTER TABLE {self.name} ADD COLUMNS ({spelled(columns)})"
@@ -136,7 +137,7 @@ class DeltaTable:
         if _needs_rewrite(held, wanted):
             self.overwrite(reshaped(stored, wanted), schema, None)
         elif added := missing(wanted, held):
-            self.spark.sql(self.adding(added))
+            execute(self.spark, self.adding(added))
         return wanted
 
     def _write(self, rows: DataFrame, mode: str, batch: int | None, options: dict[str, str]) -> None:
@@ -145,7 +146,8 @@ class DeltaTable:
         writer = gathered(self.partitioner.added_to(rows), by).write.format("delta").mode(mode)
         if mode == "overwrite":  # a platform may have made overwrites dynamic, which keeps other partitions
             writer = writer.option("partitionOverwriteMode", "static")
-        (writer.partitionBy(*by) if by else writer).options(**options, **once).save(self.path)
+        with statement(f"INSERT {'INTO' if mode == 'append' else 'OVERWRITE'} {self.name} ({sql.names(rows.columns)})"):
+            (writer.partitionBy(*by) if by else writer).options(**options, **once).save(self.path)
 
     def properties(self, columns: Columns, schema: Schema) -> dict[str, str]:
         by = self.partitioner.expressions(columns)
@@ -163,10 +165,10 @@ class DeltaTable:
         held = dict(map(tuple, self.spark.sql(f"SHOW TBLPROPERTIES {self.name}").collect()))
         statistics = "delta.dataSkippingStatsColumns"
         if held.get(statistics, wanted.get(statistics)) != wanted.get(statistics):
-            self.spark.sql(f"ALTER TABLE {self.name} UNSET TBLPROPERTIES ('{statistics}')")
+            execute(self.spark, f"ALTER TABLE {self.name} UNSET TBLPROPERTIES ('{statistics}')")
         for key, value in wanted.items():
             if key != statistics and held.get(key) != value:
-                self.spark.sql(f"ALTER TABLE {self.name} SET TBLPROPERTIES ('{key}' = '{value}')")
+                execute(self.spark, f"ALTER TABLE {self.name} SET TBLPROPERTIES ('{key}' = '{value}')")
 
 
 def _needs_rewrite(held: dict[str, str], wanted: dict[str, str]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,11 +12,13 @@ from lakestow.changes.record import Schema
 from lakestow.config.layout import Place
 from lakestow.errors import LakestowError
 from lakestow.files import files_at
+from lakestow.statements import execute
 from lakestow.storage import shapes
 from lakestow.storage.catalog import CatalogName
 from lakestow.storage.compaction.bins import Compacted, Policy
 from lakestow.storage.compaction.delta import compact_delta, vacuum
 from lakestow.storage.delta import DeltaTable, is_delta_table
+from lakestow.storage.delta_files import live_files
 from lakestow.storage.partitions import Partitioner
 from lakestow.storage.table import Step, Target
 
@@ -46,6 +49,13 @@ class DeltaOutput(DeltaTable):
 
     def compact(self, policy: Policy, keys: list[str]) -> Compacted:
         return compact_delta(self, policy, keys[0] if keys else None, self.target.check_lease)
+
+    def file_sizes(self) -> tuple[list[list[int]], int | None]:
+        partitions, files = defaultdict(list), live_files(self.path)
+        for file in files:
+            partitions[file.partition].append(file.size)
+        counts = [file.rows for file in files if file.rows is not None]
+        return list(partitions.values()), sum(counts) if len(counts) == len(files) else None
 
     def clean_up(self) -> int:
         return vacuum(self, self.target.settings.vacuum_retention)
@@ -124,7 +134,7 @@ class DeltaEntry:
         if self._name:
             self._name.run(statement)
         else:
-            self.table.spark.sql(statement).collect()
+            execute(self.table.spark, statement)
 
     def is_empty(self) -> bool:
         return DeltaTable(self.table.spark, self._path()).read().isEmpty()
@@ -143,7 +153,7 @@ class DeltaEntry:
         table, target, statements = DeltaTable(self.table.spark, self._path()), self.table.target, self.fitting(schema)
         shapes.check_one_row_a_key(self.shown, table.read(), schema)
         for statement in statements:
-            table.spark.sql(statement)
+            execute(table.spark, statement)
         path = "" if table.path == target.folder else table.path
         home = target.storage_path if path.startswith(f"{target.storage_path}/") else ""
         return Place(path, home, self._partitioner(table, schema).plain)

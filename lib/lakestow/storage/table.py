@@ -175,6 +175,9 @@ class Table(Protocol):
 
     def compact(self, policy: Policy, keys: list[str]) -> Compacted: ...
 
+    def file_sizes(self) -> tuple[list[list[int]], int | None]:
+        """Of each partition's live files; and the count of rows, if that is known without reading them."""
+
     def clean_up(self) -> int:
         """Deletes the files that were replaced long enough ago, and counts them."""
 

@@ -18,6 +18,7 @@ from urllib.parse import quote, unquote
 from lakestow import sql
 from lakestow.errors import LakestowError
 from lakestow.files import files_at
+from lakestow.statements import execute
 from lakestow.storage.compaction.bins import Compacted, DataFile, Policy, bins_of, estimate
 from lakestow.storage.compaction.merging import Merge
 from lakestow.storage.compaction.statistics import merged_statistics
@@ -79,7 +80,7 @@ def vacuum(table: DeltaTable, retention: float) -> int:
     session.conf.set(
         "spark.sql.sources.parallelPartitionDiscovery.parallelism", str(4 * table.spark.sparkContext.defaultParallelism)
     )
-    session.sql(f"VACUUM {table.name} RETAIN {retention / 3600:.4f} HOURS").collect()
+    execute(session, f"VACUUM {table.name} RETAIN {retention / 3600:.4f} HOURS")
     return len(before.keys() - on_disk().keys())
 
 

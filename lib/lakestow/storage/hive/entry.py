@@ -10,6 +10,7 @@ from lakestow.changes.record import Schema
 from lakestow.config.layout import Place
 from lakestow.errors import LakestowError
 from lakestow.files import files_at
+from lakestow.statements import execute
 from lakestow.storage import shapes
 from lakestow.storage.catalog import CatalogName
 from lakestow.storage.hive import adoption, ddl, folders
@@ -169,7 +170,7 @@ class HiveEntry:
         if own and own.layout == self._layout and self.is_listed() and not statements:
             return Place()  # it was only emptied
         for statement in statements:
-            self._spark.sql(statement)
+            execute(self._spark, statement)
         columns, path = self._types_read(schema.columns), self._name.facts()["Location"]
         by = adoption.partition_columns(self._name)
         # Spark drops what it does not know of, such as a skew, when it moves a whole table.

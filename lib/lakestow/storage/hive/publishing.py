@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from lakestow import sql
 from lakestow.files import files_at
+from lakestow.statements import execute
 from lakestow.storage.catalog import CatalogName
 from lakestow.storage.hive import ddl, folders
 from lakestow.storage.hive.bulk import relocate
@@ -138,7 +139,7 @@ class Publisher:
                 self._files.delete(after.root)  # Spark makes a managed table only in an empty folder
         elif before and not after.partition_columns:  # the root holds older folders too
             location = after.folders[""].path
-        self._spark.sql(ddl.create(name.quoted, after, location))
+        execute(self._spark, ddl.create(name.quoted, after, location))
 
     def _point(
         self, name: CatalogName, before: Contents | None, after: Contents, partitions: list[str], fresh: bool
@@ -148,19 +149,19 @@ class Publisher:
         if not before or after.columns != before.columns:
             self._spark.catalog.refreshTable(table)
             if added := missing(ddl.file_columns(after), self._spark.table(table).columns):
-                self._spark.sql(ddl.add_columns(table, added))
+                execute(self._spark, ddl.add_columns(table, added))
         old = before.folders if before and before.partition_columns == by and not fresh else {}
         paths = {each: after.folders[each].path for each in partitions}
         if not by and paths and not after.pinned:
-            self._spark.sql(f"ALTER TABLE {table} SET LOCATION {sql.literal(paths[''])}")
+            execute(self._spark, f"ALTER TABLE {table} SET LOCATION {sql.literal(paths[''])}")
         if by:
             for some in _in_parts(
                 [f"{ddl.partition(by, each)} LOCATION {sql.literal(path)}" for each, path in paths.items()]
             ):
-                self._spark.sql(f"ALTER TABLE {table} ADD IF NOT EXISTS {' '.join(some)}")
+                execute(self._spark, f"ALTER TABLE {table} ADD IF NOT EXISTS {' '.join(some)}")
             relocate(name, by, {each: path for each, path in paths.items() if each in old})
             for some in _in_parts([ddl.partition(by, each) for each in old if each not in after.folders]):
-                self._spark.sql(f"ALTER TABLE {table} DROP IF EXISTS {', '.join(some)}")
+                execute(self._spark, f"ALTER TABLE {table} DROP IF EXISTS {', '.join(some)}")
         self._spark.catalog.refreshTable(table)
 
     def _name(self, contents: Contents) -> CatalogName | None:

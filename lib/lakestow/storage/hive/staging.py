@@ -13,6 +13,7 @@ from lakestow.config.layout import Delimited, unreadable_pair
 from lakestow.config.types import INTEGER_DIGITS
 from lakestow.errors import LakestowError, cause_of
 from lakestow.files import FileInfo, files_at, read_bytes, unglobbed
+from lakestow.statements import execute, statement
 from lakestow.storage.catalog import CatalogName
 from lakestow.storage.hive import ddl, exact, folders, text
 from lakestow.storage.hive.manifest import BETWEEN_VALUES, NULL_PARTITION, Contents, Folder
@@ -143,7 +144,10 @@ class Stage:
         if self.table and (self._through_table or self.is_new):
             self._define(self.table)
         seen = Observation()
-        with in_writer(self.partitioner.added_to(rows), self.target.settings, layout, rows_per_file) as rows:
+        with (
+            statement(f"INSERT OVERWRITE DIRECTORY {sql.literal(self.folder)} STORED AS {layout.format}"),
+            in_writer(self.partitioner.added_to(rows), self.target.settings, layout, rows_per_file) as rows,
+        ):
             rows = self._by_bucket(rows) if layout.buckets else gathered(rows, by)
             rows = rows.observe(seen, expr("count(*) AS rows"), expr(f"{exact.checksum(contents.columns)} AS checksum"))
             rows = rows.where(f"NOT {sql.any_of(exact.unholdable(contents).values())}")
@@ -166,7 +170,7 @@ class Stage:
         table.make_database()
         table.drop()
         if not self.contents.foreign:
-            self.spark.sql(ddl.create(table.quoted, self.contents, self.folder))
+            execute(self.spark, ddl.create(table.quoted, self.contents, self.folder))
             return
         real = replace(table, name=self.target.name).quoted
         given = dict(map(tuple, self.spark.sql(f"SHOW TBLPROPERTIES {real}").collect()))
@@ -176,9 +180,9 @@ class Stage:
             if re.match(r"(serialization|escape|mapkey|field|avro|orc|parquet|timestamp)\.|\w+Char$", k)
         }
         like = f"CREATE TABLE {table.quoted} LIKE {real} LOCATION {sql.literal(self.folder)}"
-        self.spark.sql(like + f" TBLPROPERTIES ({ddl.pairs(properties)})" * bool(properties))
+        execute(self.spark, like + f" TBLPROPERTIES ({ddl.pairs(properties)})" * bool(properties))
         if added := missing(ddl.file_columns(self.contents), self.spark.table(table.quoted).columns):
-            self.spark.sql(ddl.add_columns(table.quoted, added))
+            execute(self.spark, ddl.add_columns(table.quoted, added))
 
     def _by_bucket(self, rows: DataFrame) -> DataFrame:
         """All of a bucket in one task. Spark's SQL lacks Hive's hash, which is simple only for one whole number."""

@@ -159,6 +159,11 @@ class HiveTable:
         new = compacting.sizes_by_name(self._contents(), touched)
         return Compacted.of([old[name] for name in old.keys() - new], [new[name] for name in new.keys() - old])
 
+    def file_sizes(self) -> tuple[list[list[int]], int | None]:
+        contents = self._contents()
+        known = [each for each, folder in contents.folders.items() if folder.path]
+        return [[file.size for file in compacting.files_of(contents, each)] for each in known], None
+
     def clean_up(self) -> int:
         return self._publisher.roll_forward()
 

@@ -1,0 +1,90 @@
+"""lakestow from Python. Each function does what the command of its name does, and returns what that prints.
+
+A table that fails is in the result, whose `ok` is then false. What stops a whole run raises LakestowError.
+Without `spark`, the active session is used, or one is started for the call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING, Literal
+
+from lakestow.config.models import Project
+from lakestow.jobs import query as _query
+from lakestow.jobs import store as _store
+from lakestow.jobs.options import StoreOptions
+from lakestow.jobs.preview import Preview, preview
+from lakestow.jobs.query import Answer
+from lakestow.monitor import status as _status
+from lakestow.monitor.control import control_readables, publish
+from lakestow.monitor.status import Status
+from lakestow.state.runs import RunResult
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+__all__ = [
+    *("Answer", "LakestowError", "Preview", "Project", "RunResult", "SettingsError", "Status", "TableResult"),
+    *("abort", "compact", "land", "load_project", "plan", "run", "sql", "status", "store"),
+]
+Tables = str | Sequence[str]
+
+
+def run(project: Project, spark: SparkSession | None = None, *, tables: Tables = "%", full: bool = False) -> RunResult:
+    return _job(project, spark, StoreOptions(_patterns(tables), lands=True, full=full, compacts="due"))
+
+
+def land(project: Project, spark: SparkSession | None = None, *, tables: Tables = "%", full: bool = False) -> RunResult:
+    return _job(project, spark, StoreOptions(_patterns(tables), lands=True, full=full, stores=False))
+
+
+def store(
+    project: Project,
+    spark: SparkSession | None = None,
+    *,
+    tables: Tables = "%",
+    only: Literal["load", "changes"] | None = None,
+    reload: bool = False,
+    reload_from: datetime | None = None,
+    allow_removal: bool = False,
+    rebuild: bool = False,
+    apply: bool = False,
+) -> RunResult:
+    options = StoreOptions(
+        _patterns(tables), only, reload or bool(reload_from), _seconds(reload_from), allow_removal, rebuild, apply
+    )
+    return _job(project, spark, options)
+
+
+def compact(
+    project: Project, spark: SparkSession | None = None, *, tables: Tables = "%", dry_run: bool = False
+) -> RunResult:
+    return _job(project, spark, StoreOptions(_patterns(tables), stores=False, compacts="all", dry_run=dry_run))
+
+
+def plan(project: Project, spark: SparkSession | None = None, *, tables: Tables = "%") -> Preview:
+    return preview(project, StoreOptions(_patterns(tables)), spark)
+
+
+def status(project: Project, *, tables: Tables = "%") -> Status:
+    return _status.status(project, _patterns(tables))
+
+
+def sql(
+    project: Project, statement: str, spark: SparkSession | None = None, *, as_of: datetime | None = None
+) -> Answer:
+    return _query.query(project, statement, spark, as_of=_seconds(as_of), also=control_readables(project))
+
+
+def _job(project: Project, spark: SparkSession | None, options: StoreOptions) -> RunResult:
+    return _store.store(project, options, spark, publish=publish)
+
+
+def _patterns(tables: Tables) -> tuple[str, ...]:
+    return tuple(each.strip() for each in (tables.split(",") if isinstance(tables, str) else tables))
+
+
+def _seconds(time: datetime | None) -> float | None:
+    """A time with no zone is UTC, as on the command line."""
+    return time.replace(tzinfo=time.tzinfo or timezone.utc).timestamp() if time else None

@@ -1,0 +1,33 @@
+"""What a run is asked to do."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lakestow.errors import SettingsError
+
+
+@dataclass(frozen=True)
+class StoreOptions:
+    tables: tuple[str, ...] = ("%",)
+    only: Literal["load", "changes"] | None = None
+    reload: bool = False
+    reload_from: float | None = None
+    allow_removal: bool = False
+    rebuild: bool = False
+    apply: bool = False  # whatever apply_when says
+    lands: bool = False
+    full: bool = False  # whatever incremental_column says
+    stores: bool = True
+    compacts: Literal["due", "all"] | None = None
+    dry_run: bool = False  # of compaction
+    one_batch: bool = False  # of changes; the rest is left for another turn
+
+    def __post_init__(self) -> None:
+        if self.only not in (None, "load", "changes") or (self.only and self.reload):
+            raise SettingsError("--only takes load or changes, and cannot be used with --reload or --reload-from.")
+
+    @property
+    def command(self) -> str:
+        if self.stores:
+            return "run" if self.compacts else "store"
+        return "land" if self.lands else "compact"

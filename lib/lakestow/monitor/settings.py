@@ -1,0 +1,105 @@
+"""The effective settings and the versions, with nothing secret in them."""
+
+import os
+import platform
+import re
+import shutil
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from lakestow import __version__
+from lakestow.config.models import Project, TableSettings
+from lakestow.config.section import Section
+
+MASK = "***"
+_PACKAGES = ("pyspark", "delta-spark", "pyarrow", "pydantic")
+_SECRET_NAME = re.compile(r"(?i)secret|passw|pwd$|token|credential|(access|account|api|private)[._-]?key|\bsas\b")
+_SECRET_PART = re.compile(
+    r"(?i)((?:secret|password|pwd|token|sig)\w*\W{0,3}=\W?)[^\s&;,'\"]+|(://[^/:@\s]+:)[^/@\s]+(?=@)"
+)
+# Any of Spark's thousands of settings may hold a secret, so only what cannot be one is shown.
+_PLAIN_SPARK = re.compile(r"spark\.(master|app\.name|jars.*|yarn\.queue|sql\.(?!catalog)[\w.]*|databricks\.delta\..*)")
+_PLAIN_VALUE = re.compile(r"(?i)true|false|\d{1,9}(\.\d+)? ?[a-z]{0,3}")
+
+
+class Setting(BaseModel):
+    key: str
+    value: Any
+    default: bool
+
+
+class Settings(BaseModel):
+    versions: dict[str, str]
+    settings: list[Setting]
+
+
+def settings(project: Project) -> Settings:
+    """Under `defaults` is all that a table has unless it says otherwise, and under `tables` what it says."""
+    found = [each for each in _walk(project, "") if not each.key.startswith(("tables", "defaults.landing."))]
+    found += [each for each in _walk(project.defaults.landing, "defaults.landing.") if not each.default]
+    for name, table in project.tables.items():
+        found += [each for each in _walk(table, f"tables.{name}.") if not each.default]
+    for each in found:
+        each.value = project.state_path if each.key == "state.path" else each.value
+    secrets = [
+        value for name, value in os.environ.items() if _SECRET_NAME.search(name) and name not in ("PWD", "OLDPWD")
+    ]
+    for each in found:
+        each.value = _masked(each.key, each.value, [secret for secret in secrets if len(secret) > 5])
+    return Settings(versions=versions(), settings=found)
+
+
+def versions() -> dict[str, str]:
+    installed = {
+        each.name.lower().replace("_", "-"): each.version
+        for name in _PACKAGES
+        for each in metadata.distributions(name=name)
+    }
+    found = {"lakestow": __version__, "python": platform.python_version(), "java": _java()}
+    return found | {name: installed.get(name, "not installed") for name in _PACKAGES} | {"system": platform.platform()}
+
+
+def _java() -> str:
+    java = shutil.which(f"{os.environ['JAVA_HOME']}/bin/java" if "JAVA_HOME" in os.environ else "java")
+    if not java:
+        return "not installed"
+    release = Path(java).resolve().parent.parent / "release"
+    said = re.search(r'JAVA_VERSION="(.*)"', release.read_text()) if release.exists() else None
+    return said[1] if said else java
+
+
+def _walk(section: Section, prefix: str) -> Iterator[Setting]:
+    values = section.model_dump(mode="json", exclude={"tables"} if isinstance(section, Project) else None)
+    for name, field in type(section).model_fields.items():
+        key, value, is_default = (
+            prefix + (field.alias or name),
+            getattr(section, name),
+            name not in section.model_fields_set,
+        )
+        if isinstance(value, Section):
+            yield from _walk(value, f"{key}.")
+        elif isinstance(value, dict) and value and not isinstance(next(iter(value.values())), TableSettings):
+            yield from (
+                Setting(key=f"{key}.{inner}", value=item, default=False) for inner, item in values[name].items()
+            )
+        else:
+            yield Setting(key=key, value=values.get(name), default=is_default)
+
+
+def _masked(key: str, value: Any, secrets: list[str]) -> Any:
+    if isinstance(value, list):
+        return [_masked(key, item, secrets) for item in value]
+    if not isinstance(value, str):
+        return value
+    is_free = key.startswith("spark.") or ".serde_properties." in key
+    if set(value) == {"*"} or (is_free and _SECRET_NAME.search(key)):
+        return MASK
+    if key.startswith("spark.") and not (_PLAIN_SPARK.fullmatch(key[6:]) or _PLAIN_VALUE.fullmatch(value)):
+        return MASK
+    for secret in secrets:
+        value = value.replace(secret, MASK)
+    return _SECRET_PART.sub(lambda match: (match[1] or match[2]) + MASK, value)

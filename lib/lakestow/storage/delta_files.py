@@ -1,0 +1,54 @@
+"""The live files of a Delta table, from its log and without Spark."""
+
+import io
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+from lakestow.files import files_at, read_bytes
+
+
+@dataclass(frozen=True)
+class LiveFile:
+    name: str  # from the table's folder down
+    partition: str
+    size: int
+    rows: int | None = None
+
+
+def live_files(path: str) -> list[LiveFile]:
+    live: dict[tuple[str, str], LiveFile] = {}
+    for kind, action in _actions(f"{path}/_delta_log"):
+        vector = action.get("deletionVector") or {}
+        identity = (action["path"], f"{vector.get('pathOrInlineDv')}@{vector.get('offset')}")
+        if kind == "remove":
+            live.pop(identity, None)
+            continue
+        rows = json.loads(action.get("stats") or "{}").get("numRecords")
+        partition = str(sorted(dict(action["partitionValues"]).items()))
+        live[identity] = LiveFile(
+            unquote(action["path"]), partition, action["size"], rows and rows - vector.get("cardinality", 0)
+        )
+    return list(live.values())
+
+
+def _actions(folder: str) -> Iterator[tuple[str, Any]]:
+    names = files_at(folder).children(folder)
+    checkpoints = defaultdict(list)
+    for name in names:
+        if match := re.fullmatch(r"(\d+)\.checkpoint\.(?:\d+\.(\d+)\.)?parquet", name):
+            checkpoints[match[1], int(match[2] or 1)].append(name)
+    start = max((each for each, parts in checkpoints.items() if len(parts) == each[1]), default=("", 0))
+    for name in checkpoints[start]:
+        import pyarrow.parquet
+
+        adds = pyarrow.parquet.ParquetFile(io.BytesIO(read_bytes(f"{folder}/{name}") or b"")).read(["add"])
+        yield from (("add", action) for action in adds.column("add").drop_null().to_pylist())
+    for name in names:
+        if re.fullmatch(r"\d+\.json", name) and name.partition(".")[0] > start[0]:
+            for line in (read_bytes(f"{folder}/{name}") or b"").splitlines():
+                yield from ((kind, action) for kind, action in json.loads(line).items() if kind in ("add", "remove"))
