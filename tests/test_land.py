@@ -75,6 +75,7 @@ def check_types(zone, make, cases):
 
 
 def test_postgresql_types_are_exact(zone, postgresql):
+    postgresql.run("ALTER ROLE reader SET extra_float_digits = 0")
     uuid = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
     made = "CREATE DOMAIN price AS numeric(6,2); CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE pair AS (a int, b text)"
     check_types(zone, lambda table: postgresql.make("types", f"{made}; {table}"), [
@@ -99,9 +100,13 @@ def test_postgresql_types_are_exact(zone, postgresql):
 
 
 @pytest.mark.parametrize("scheme", ["mariadb", "mysql"])
-def test_mariadb_types_are_exact_through_either_driver(zone, mariadb, scheme):
+def test_mariadb_types_are_exact_through_either_driver(zone, mariadb, scheme, request):
     def make(table):
         source = mariadb.make(f"types_{scheme}", table)
+        mariadb.run(
+            f"SET GLOBAL max_allowed_packet = {1 << (20 if scheme == 'mariadb' else 24)}"
+        )  # the other driver refuses
+        request.addfinalizer(lambda: mariadb.run("SET GLOBAL max_allowed_packet = DEFAULT"))
         return source | {"url": source["url"].replace("mariadb", scheme)}
 
     check_types(zone, make, [
@@ -117,7 +122,8 @@ def test_mariadb_types_are_exact_through_either_driver(zone, mariadb, scheme):
         ("text", "'a\\nb 🙂'", "a\nb 🙂"), ("varchar(3) CHARACTER SET latin1", "'é€'", "é€"), ("varchar(3) COLLATE utf8mb4_bin", "''", ""),
         ("json", """'{"a":  1.10}'""", '{"a":  1.10}'), ("enum('a','b')", "'b'", "b"), ("set('a','b')", "'a,b'", "a,b"),
         ("uuid", "'123e4567-e89b-12d3-a456-426655440000'", "123e4567-e89b-12d3-a456-426655440000"),
-        ("binary(3)", "X'ff'", b"\xff\0\0"), ("longblob", "X'00ff'", b"\0\xff"),
+        ("binary(3)", "X'ff'", b"\xff\0\0"), ("longblob", "repeat(X'00ff', 1000000)", b"\0\xff" * 1000000),
+        ("longtext", "repeat('é', 1000000)", "é" * 1000000), ("mediumtext CHARACTER SET latin1", "'é'", "é"), ("point", "point(0, 0)", b"\0\0\0\0\1\1" + bytes(19)),
     ])  # fmt: skip
 
 
@@ -169,7 +175,7 @@ def test_splits_are_even_and_stay_within_the_limits(zone, server):
     source = server.make("splits", f"""
         CREATE TABLE skewed (id bigint PRIMARY KEY);
         INSERT INTO skewed SELECT CASE WHEN seq > 19000 THEN seq * 1000000000000 ELSE seq END FROM {series(server, 20000)};
-        CREATE TABLE twin (id decimal(30,1) PRIMARY KEY); INSERT INTO twin SELECT id - 0.5 FROM skewed;
+        CREATE TABLE twin (tenant int, id decimal(30,1), PRIMARY KEY (tenant, id)); INSERT INTO twin SELECT 1, id - 0.5 FROM skewed;
         CREATE TABLE nulls (id int); INSERT INTO nulls SELECT seq FROM {series(server, 5000)}; INSERT INTO nulls VALUES (NULL);
         CREATE TABLE words (w varchar(9) PRIMARY KEY); INSERT INTO words VALUES ('a'), ('B'), ('c');
         CREATE TABLE empty (id int PRIMARY KEY); CREATE VIEW view_of AS SELECT w FROM words;
@@ -274,6 +280,15 @@ def test_only_a_complete_copy_is_stored_and_a_forbidden_table_fails_alone(zone, 
     (copy / "_copy.json").write_bytes(manifest)
     next(copy.glob("part-*")).rename(copy / "other.parquet")
     assert "its files are not those that land wrote" in zone.run()["t"].error
+
+
+def test_postgresql_hides_nothing_and_leaks_nothing_through_policies_and_inheritance(zone, postgresql):
+    source = postgresql.make("family", """
+        CREATE TABLE parent (id int, ssn text); CREATE TABLE child () INHERITS (parent); INSERT INTO child VALUES (1, 'x');
+        CREATE TABLE guarded (id int); ALTER TABLE guarded ENABLE ROW LEVEL SECURITY""")  # fmt: skip
+    results = configure(zone, source, sensitive_columns=["parent.ssn"]).run(lands=True, stores=False)
+    assert (landed(zone, "parent"), landed(zone, "child")) == (bag(), bag((1,)))
+    assert "Give the user BYPASSRLS" in results["guarded"].error
 
 
 @pytest.mark.long

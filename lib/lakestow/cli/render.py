@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
@@ -195,15 +196,31 @@ def show_answer(answer: Answer) -> None:
 def show_table(
     headers: Sequence[str], rows: list[list[str]], numbers: Sequence[int] = (), coloured: bool = True
 ) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for index, header in enumerate(headers):
-        table.add_column(Text(_printable(header)), justify="right" if index in numbers else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(_printable(cell), _COLOURS.get(cell, "") if coloured else "") for cell in row))
-    console = Console()
-    if not console.is_terminal:
-        console.width = 100_000  # a pipe has no edge to fold at
-    console.print(table)
+    cells = [list(map(_printable, row)) for row in (headers, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    console, lines = Console(), []
+
+    def styled(cell: str) -> Text:
+        return Text(cell, _COLOURS.get(cell, "") if coloured else "")
+
+    if console.is_terminal and sum(widths) + 3 * len(widths) > console.width:  # rich folds cells, but slowly
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for index, header in enumerate(cells[0]):
+            table.add_column(Text(header), justify="right" if index in numbers else "left", overflow="fold")
+        for row in cells[1:]:
+            table.add_row(*map(styled, row))
+        console.print(table)
+        return
+    for row in cells:
+        lines.append(line := Text())
+        for index, cell in enumerate(row):
+            room = " " * (widths[index] - cell_len(cell))
+            line.append("   " * bool(index) + room * (index in numbers))
+            line.append(cell, _COLOURS.get(cell) if coloured else None)
+            line.append(room * (index not in numbers and index + 1 < len(row)))
+    lines[0].stylize("bold")
+    lines.insert(1, Text(("─" if console.encoding.startswith("utf") else "-") * (sum(widths) + 3 * len(widths) - 3)))
+    console.print(Text("\n").join(lines), soft_wrap=True)
 
 
 def _printable(text: str) -> str:

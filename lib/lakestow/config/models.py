@@ -132,6 +132,7 @@ class TableSettings(StoredSettings):
     snapshots: bool = False
     incremental_column: Text | None = None
     incremental_overlap: Annotated[int | float, BeforeValidator(_overlap)] | None = None
+    full_every: Duration = 7 * _A_DAY
     partial_updates: bool = False
     rename: dict[Text, Text] = Field(default_factory=dict)
     drop: Names = Field(default_factory=list)

@@ -36,6 +36,8 @@ def _options(value: object) -> dict[str, str]:
             raise ValueError(f"each line must be name=value, with one of {', '.join(_LISTS + _LIMITS)}")
         if name in options:
             raise ValueError(f"{name} is repeated")
+        if name == "sensitive-columns" and any("." not in item for item in text.split(",") if item.strip()):
+            raise ValueError(f"{name} must be written as table.column")
         if name in _LIMITS and not re.fullmatch(r"[1-9][0-9]*", text):
             raise ValueError(f"{name} must be a whole number above 0")
         options[name] = text

@@ -40,11 +40,11 @@ class Column:
     selected: str  # in the database's SQL
     from_text: bool = False  # it is selected as text, which may hold what `type` cannot
     as_text: str = ""  # what to select then, if not the same
-    was: str = ""  # the type that it would have, but for such a value
+    was: str = ""  # the kind of type that it would have, if Spark could hold all its values
 
     @property
     def is_number(self) -> bool:
-        return bool(types.digits(self.type))
+        return bool(types.digits(self.type)) or self.was.startswith("decimal")
 
     def landed_as_text(self) -> "Column":
         if not self.from_text:

@@ -28,6 +28,15 @@ class Relation:
         return f"{self.schema}.{self.name}" if self.schema else self.name
 
 
+@dataclass(frozen=True)
+class Heir:
+    """A table whose rows also show in another. Each is named by its schema and its name."""
+
+    table: tuple[str, str]
+    parent: tuple[str, str]
+    is_partition: bool
+
+
 class Dialect:
     """Standard SQL, for a database whose driver the user names."""
 
@@ -43,9 +52,8 @@ class Dialect:
     def default_schemas(self, connection: Connection) -> list[str]:
         return [connection.own_schema()]
 
-    def parts(self, connection: Connection) -> set[tuple[str, ...]]:
-        """The schemas and names of tables whose rows are another table's."""
-        return set()
+    def heirs(self, connection: Connection) -> list[Heir]:
+        return []
 
     def rows_of(self, relation: Relation) -> str:
         return relation.quoted
@@ -82,7 +90,11 @@ class Dialect:
 class PostgreSql(Dialect):
     driver = "org.postgresql.Driver"
     package = "org.postgresql:postgresql:42.7.15"
-    session = "SET TIME ZONE 'UTC'; SET IntervalStyle = 'iso_8601'; SET bytea_output = 'hex'"
+    # Rows that a policy hides would look deleted, so with one the query fails.
+    session = (
+        "SET TIME ZONE 'UTC'; SET IntervalStyle = 'iso_8601'; SET bytea_output = 'hex'; SET extra_float_digits = 3; "
+        "SET row_security = off; SET lock_timeout = '10s'"
+    )
     holds_snapshot = True
 
     def properties(self, timeout: int) -> dict[str, str]:
@@ -91,11 +103,14 @@ class PostgreSql(Dialect):
     def default_schemas(self, connection: Connection) -> list[str]:
         return [name for name in connection.schemas() if name != "information_schema" and not name.startswith("pg_")]
 
-    def parts(self, connection: Connection) -> set[tuple[str, ...]]:
-        query = (
-            "SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relispartition"
+    def heirs(self, connection: Connection) -> list[Heir]:
+        found = connection.rows(
+            "SELECT n.nspname, c.relname, m.nspname, p.relname, c.relispartition::int FROM pg_inherits "
+            "JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oid = c.relnamespace "
+            "JOIN pg_class p ON p.oid = inhparent JOIN pg_namespace m ON m.oid = p.relnamespace",
+            5,
         )
-        return {tuple(map(str, row)) for row in connection.rows(query, 2)}
+        return [Heir((str(row[0]), str(row[1])), (str(row[2]), str(row[3])), row[4] == "1") for row in found]
 
     def rows_of(self, relation: Relation) -> str:
         """A table that others inherit from would give their rows too."""
@@ -115,8 +130,8 @@ class PostgreSql(Dialect):
         connection.begin(f"{begin}; SET LOCAL idle_in_transaction_session_timeout = 0")
         connection.value(f"SELECT 1 FROM {self.rows_of(relation)} LIMIT 0")  # its lock keeps a TRUNCATE out
         name = connection.value("SELECT pg_export_snapshot()")
-        # An ALTER TABLE that waits for that lock would hold the splits up for good.
-        return f"{begin}; SET TRANSACTION SNAPSHOT '{name}'; SET lock_timeout = '10s'; {self.session}"
+        # But for lock_timeout, an ALTER TABLE that waits for that lock would hold the splits up for good.
+        return f"{begin}; SET TRANSACTION SNAPSHOT '{name}'; {self.session}"
 
     def time_literal(self, text: str) -> str:
         return f"'{text}'"
@@ -140,6 +155,8 @@ class PostgreSql(Dialect):
             return Column(c.name, quoted, kind, f"{quoted}::text", from_text=True)
         if kind != "string":
             return Column(c.name, quoted, kind, f"{quoted}::{name}" if name in ("int2", "float4") else quoted)
+        if name == "numeric":
+            return Column(c.name, quoted, kind, text, was="decimal")
         plain = {"text": quoted, "varchar": f"{quoted}::text", "money": f"{quoted}::numeric::text"}
         return Column(c.name, quoted, kind, plain.get(name, text))
 
@@ -158,7 +175,7 @@ class MariaDb(Dialect):
     # Spark knows no jdbc:mariadb, and quotes names with ", which without ANSI_QUOTES selects the name as text.
     session = (
         "SET SESSION sql_mode = 'ANSI_QUOTES', time_zone = '+00:00', net_write_timeout = 3600, "
-        "sql_select_limit = 18446744073709551615"
+        "lock_wait_timeout = 10, sql_select_limit = 18446744073709551615"
     )
 
     def properties(self, timeout: int) -> dict[str, str]:
@@ -197,10 +214,12 @@ class MariaDb(Dialect):
             return Column(c.name, quoted, types.parse(name), text, from_text=True)
         if name == "decimal":
             kind = types.decimal(c.precision, c.scale)
-            return Column(c.name, quoted, kind, f"CAST({quoted} + 0 AS CHAR)" if kind == "string" else quoted)
+            selected = f"CAST({quoted} + 0 AS CHAR)" if kind == "string" else quoted
+            return Column(c.name, quoted, kind, selected, was="decimal")
         if c.jdbc_type in BINARIES or name in ("geometry", "point", "linestring", "polygon"):
-            return Column(c.name, quoted, "binary", f"CAST({quoted} AS BINARY)")
-        return Column(c.name, quoted, "string", text)
+            return Column(c.name, quoted, "binary", quoted)
+        # The server casts a value longer than max_allowed_packet to NULL.
+        return Column(c.name, quoted, "string", quoted if name.endswith(("text", "json")) else text)
 
 
 _MYSQL_INTEGERS = {  # signed, unsigned

@@ -11,7 +11,10 @@ from lakestow.errors import LakestowError, cause_of
 
 T = TypeVar("T")
 ATTEMPTS = 4
+_LOCKED = "lock timeout|Lock wait timeout"
 _REMEDIES = {
+    _LOCKED: "Another session holds a lock on it; run again later",
+    "row-level security": "Give the user BYPASSRLS, or copy a view of the rows that it may see",
     r"password authentication failed|Access denied for user '[^']*'@'[^']*' \(|no password was provided|"
     r"Login failed|Wrong user name|role \S+ does not exist": "Correct source.user or source.password",
     r"permission denied|command denied|Access denied": "Grant SELECT on it, or leave it out with exclude_tables",
@@ -27,7 +30,7 @@ _REMEDIES = {
 }
 _DROPPED = re.compile(
     r"terminating connection|I/O error|EOFException|SocketException|[Cc]onnection (was killed|reset|has been closed)|"
-    r"Communications link failure|SQL(Recoverable|Transient|NonTransientConnection)\w*Exception|lock timeout|"
+    r"Communications link failure|SQL(Recoverable|Transient|NonTransientConnection)\w*Exception|"
     r"UnknownReason|"
     r"invalid snapshot identifier|snapshot \S+ does not exist|conflict with recovery|system is (starting up|shutting)"
 )
@@ -50,6 +53,7 @@ def explain(error: Exception, source: Source) -> str:
     remedy = _remedy(error) or (f"It failed {ATTEMPTS} times; run again later" if _was_dropped(error) else "")
     said = re.search(r"(?m)^(?:Caused by)?: [\w.$]*(?:SQL|Jdbc|Communications)\w*Exception: (.+)", _text(error))
     cause = re.sub(r"^(ERROR|FATAL): |\(conn=\d+\) ", "", said[1][:400].rstrip(". ") if said else cause_of(error))
+    cause = cause.replace("canceling statement due to user request", "the query took too long")
     for secret in filter(None, (source.password, *source.properties.values())):
         if len(secret.get_secret_value()) > 5:  # a shorter one is as likely a common word, and masking would show it
             cause = cause.replace(secret.get_secret_value(), "***")
@@ -63,7 +67,7 @@ def _remedy(error: BaseException) -> str:
 def _was_dropped(error: BaseException) -> bool:
     if isinstance(error, LakestowError):
         return False
-    return "lock timeout" in _text(error) or (not _remedy(error) and bool(_DROPPED.search(_text(error))))
+    return bool(re.search(_LOCKED, _text(error)) or (not _remedy(error) and _DROPPED.search(_text(error))))
 
 
 def _text(error: BaseException) -> str:

@@ -1,6 +1,7 @@
 """Finds the source database's tables, and works out what to copy of each."""
 
 import time
+from collections import defaultdict
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, timezone
@@ -13,7 +14,7 @@ from lakestow.database.connection import Connection, Database
 from lakestow.database.dialects import Relation
 from lakestow.database.failures import explain, retried
 from lakestow.database.reading import Selection
-from lakestow.database.splits import split_bounds
+from lakestow.database.splits import split_bounds, split_count
 from lakestow.errors import LakestowError, SettingsError, did_you_mean
 from lakestow.files import files_at
 from lakestow.jobs.choosing import chosen
@@ -21,6 +22,7 @@ from lakestow.landing.copies import MANIFEST, Copy, copies_in, read_copy, table_
 from lakestow.landing.discovery import Discovery, name_sources
 from lakestow.landing.source import LandingTable, SourceTable
 
+_GENERATIONS = 8  # of inheritance
 _TIME_OVERLAP, _NUMBER_OVERLAP = 3600, 10_000
 
 
@@ -90,12 +92,14 @@ class _Planner:
 
     def find_tables(self) -> Discovery:
         connection = self._connection
-        parts = self._dialect.parts(connection)
+        heirs = self._dialect.heirs(connection)
+        parts = {heir.table for heir in heirs if heir.is_partition}
         listed = (relation for schema in self._schemas() for relation in connection.relations(schema))
         self._relations = {(r.schema, r.name): r for r in listed if (r.schema, r.name) not in parts}
         found = name_sources(self._project, [SourceTable(*name) for name in self._relations])
-        for table in found.tables.values():  # one that is stored under two names is copied once
-            self._sensitive.setdefault((table.source.schema, table.source.name), set()).update(table.sensitive)
+        self._sensitive = defaultdict(set, found.sensitive)
+        for heir in heirs * _GENERATIONS:
+            self._sensitive[heir.table] |= self._sensitive[heir.parent]
         folders, landing = {table_folder(*name) for name in self._relations}, self._project.landing.path
         for gone in sorted(set(files_at(landing).children(landing)) - folders):
             if files_at(landing).info(f"{landing}/{gone}") is None and copies_in(f"{landing}/{gone}"):
@@ -127,12 +131,21 @@ class _Planner:
         if set(keys) & set(withheld):
             keys, notes = [], ["Its primary key is sensitive, so it is copied as a table with no keys."]
         manifest = Copy(
-            started=time.time(), rows=0, files={}, columns={}, keys=keys, withheld=withheld, as_text=as_text
+            started=time.time(),
+            full_at=time.time(),
+            rows=0,
+            files={},
+            columns={},
+            keys=keys,
+            withheld=withheld,
+            as_text=as_text,
         )
         by_name = {column.name.lower(): column for column in columns}
         by_name |= {new.lower(): by_name[old.lower()] for old, new in settings.rename.items() if old.lower() in by_name}
         keys = keys if settings.keys is None else settings.keys
-        split = next((c for key in keys if (c := by_name.get(key.lower())) and c.is_number), None)
+        numbers = [column for key in keys if (column := by_name.get(key.lower())) and column.is_number]
+        for name in sorted(set().union(*self._sensitive.values()) & by_name.keys()) if "VIEW" in relation.kind else ():
+            notes.append(f"This view's {name} is copied, though a table's is sensitive. Name it too if it is the same.")
         columns = [column.landed_as_text() if column.name in as_text else column for column in columns]
         manifest.columns = {column.name: column.type for column in columns}
 
@@ -140,17 +153,24 @@ class _Planner:
         if settings.incremental_column:
             column = _incremental_column(table, by_name, keys)
             manifest.incremental_column, manifest.highest = column.name, self._highest(relation, column)
-            if last and last.highest and not self._full and _continues(manifest, last):
+            is_recent = last and time.time() - last.full_at < settings.full_every
+            if last and last.highest and is_recent and not self._full and _continues(manifest, last):
+                manifest.full_at = last.full_at
                 since = self._since(column, last.highest, settings)
                 newer = f"{column.quoted} >= {since} OR {column.quoted} IS NULL"
                 selection, full = replace(selection, where=newer), False
         # Sizing a view may cost as much as reading it.
         estimate = (
-            self._dialect.estimate(connection, relation, selection.where) if split or relation.kind != "VIEW" else 0
+            self._dialect.estimate(connection, relation, selection.where) if numbers or relation.kind != "VIEW" else 0
         )
-        if split:
-            bounds = split_bounds(self._database, connection, relation, split.quoted, selection.where, estimate)
-            selection = replace(selection, split_on=split.quoted, bounds=bounds)
+        for key in (column.quoted for column in numbers):  # the first may be the same in most rows, as a tenant is
+            if 2 * (len(selection.bounds) + 1) <= split_count(self._database, estimate):
+                bounds = split_bounds(self._database, connection, relation, key, selection.where, estimate)
+                selection = (
+                    replace(selection, split_on=key, bounds=bounds)
+                    if len(bounds) > len(selection.bounds)
+                    else selection
+                )
         return CopyPlan(table.name, folder, selection, manifest, estimate, full, notes)
 
     def _columns(self, relation: Relation, sensitive: set[str]) -> tuple[list[Column], list[str]]:
@@ -163,6 +183,8 @@ class _Planner:
                 f"{did_you_mean(name, lowered)} Nothing was copied, since a typo or a rename would leak the column."
             )
         wanted = [name for name in names if name.lower() not in sensitive]
+        if not names:  # the database says why
+            self._connection.value(f"SELECT 1 FROM {relation.quoted} WHERE 1 = 0")
         if not wanted or len(set(lowered)) < len(names):
             fault = "two columns whose names differ only in case" if wanted else "no column that may be copied"
             raise LakestowError(f"{relation.full_name} has {fault}. Copy a view of it, or add it to exclude_tables.")

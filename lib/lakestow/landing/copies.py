@@ -19,6 +19,7 @@ _TIME = "%Y%m%dT%H%M%S%fZ"
 
 class Copy(Document):
     started: float
+    full_at: float  # when the last full copy began
     rows: int
     files: dict[str, int]  # with their sizes
     columns: dict[str, str]

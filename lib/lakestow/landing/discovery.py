@@ -35,6 +35,7 @@ class Discovery:
     clashes: dict[str, str] = field(default_factory=dict)  # why a name cannot be given to one table
     ddl_histories: list[LandingTable] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    sensitive: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # by each source's schema and name
 
 
 def discover(project: Project, stored: dict[str, str], history: Sequence[DdlEvent] = ()) -> Discovery:
@@ -86,6 +87,8 @@ def _is_landed(project: Project, name: str) -> bool:
 def _take_wanted(project: Project, candidates: dict[str, list[SourceTable]], found: Discovery, place: str) -> None:
     sensitive = _sensitive(project, candidates, place)
     for name, sources in sorted(candidates.items()):
+        for source in sources:
+            found.sensitive.setdefault((source.schema, source.name), set()).update(sensitive[name])
         wanted = [source for source in sources if _is_wanted(project, name, source)]
         if len(wanted) > 1:
             listed = " and ".join(sorted(source.full_name for source in wanted))

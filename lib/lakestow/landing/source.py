@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from functools import lru_cache
 
 from lakestow.changes.ddl import DdlEvent
 from lakestow.config.models import TableSettings
@@ -72,6 +73,7 @@ def is_data(name: str) -> bool:
     return not _NOT_DATA.search(name)
 
 
+@lru_cache(maxsize=1 << 17)  # --watch lists the same names again and again
 def name_order(name: str) -> str:
     """Sorts names as people read them, with 9 before 10. Holds no space, so it can be part of a position."""
     numbered = re.sub(r"0*([0-9]+)", lambda match: f"0{chr(48 + min(len(match[1]), 70))}{match[1]}", name)

@@ -64,7 +64,7 @@ def _files(landing: TableLanding) -> list[LandingFile]:
     listed, files = dict(files_at(landing.path).walk(landing.path)), []
     for name, info in listed.items():
         folder = name.rpartition("/")[0]
-        is_copy = COPY_NAME.fullmatch(folder.rpartition("/")[2])
+        is_copy = "Z-" in folder and COPY_NAME.fullmatch(folder.rpartition("/")[2])
         manifest = listed.get(f"{folder}/{MANIFEST}") if is_copy else None
         if is_data(name) and not name.lower().endswith(_NOTES) and (manifest or not is_copy):
             files.append(LandingFile(name, info, is_load=False, order=name_order(name), twin=manifest))
