@@ -1,12 +1,12 @@
 .DEFAULT_GOAL := help
-.PHONY: help install demo test test-long lint format bench wheel clean
+.PHONY: help install demo test test-long test-cluster test-floor test-connect test-matrix lint format bench wheel clean
 
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 $(VENV)/installed: setup.cfg
 	$(PYTHON) -m venv $(VENV)
@@ -23,7 +23,34 @@ test: install ## Run the tests (ARGS="-k name" picks some)
 	$(BIN)/pytest $(ARGS)
 
 test-long: install ## Run the longer suites: every format, codec and kill point
-	$(BIN)/pytest -m long $(ARGS)
+	$(BIN)/pytest -m "long and not cluster" $(ARGS)
+
+test-cluster: install ## Run on standalone, YARN, HDFS, S3 (needs SeaweedFS's weed) and a Thrift metastore
+	$(BIN)/pytest -m cluster $(ARGS)
+
+# Spark's versions, each with the Delta that goes with it.
+PAIR_3.5 := pyspark==3.5.7 delta-spark==3.3.3
+PAIR_4.2 := pyspark==4.2.0 delta-spark==4.4.1
+SHORT := -m portable
+MATRIX := -m "portable or not long" tests/test_portable.py tests/test_model.py tests/test_formats.py tests/test_text.py
+
+.PRECIOUS: build/spark-%/installed
+build/spark-%/installed: setup.cfg
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]" "pandas<3" $(PAIR_$*)
+	touch $@
+
+test-floor: build/spark-3.5/installed ## Run a short selection on Spark 3.5 with Delta 3.3
+	build/spark-3.5/bin/pytest $(SHORT) $(ARGS)
+
+test-connect: install ## Run a short selection over Spark Connect
+	$(BIN)/pytest --connect $(SHORT) $(ARGS)
+
+test-matrix: install build/spark-3.5/installed build/spark-4.2/installed ## Run the model and format tests on each Spark
+	build/spark-3.5/bin/pytest $(MATRIX) $(ARGS)
+	$(BIN)/pytest $(MATRIX) $(ARGS)
+	build/spark-4.2/bin/pytest $(MATRIX) $(ARGS)
+	$(BIN)/pytest --connect $(MATRIX) $(ARGS)
 
 lint: install ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .
@@ -33,6 +60,10 @@ lint: install ## Run ruff, mypy and import-linter
 
 format: install ## Format the code, and write the files that are made from it
 	$(BIN)/lakestow settings --schema > conf/lakestow.schema.json
+	for target in spark-submit databricks emr emr-serverless; do \
+	  $(BIN)/lakestow deploy $$target -c conf/deploy/$$target.yaml -o conf/deploy/$$target --no-libraries >/dev/null; \
+	done
+	sed -i.old 's|$(CURDIR)/conf/deploy|/opt|' conf/deploy/spark-submit/crontab && rm conf/deploy/spark-submit/crontab.old
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 

@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from connecting import connect_session
 from databases import mariadb_server, postgresql_server
 from hive_reader import hive
 from lakestow.config.models import Project
@@ -17,14 +18,22 @@ os.environ["TZ"] = "Asia/Kathmandu"
 time.tzset()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--connect", action="store_true", help="run over Spark Connect")
+
+
 @pytest.fixture(scope="session")
 def spark_folder(tmp_path_factory):
     return tmp_path_factory.mktemp("spark")
 
 
 @pytest.fixture(scope="session")
-def spark(spark_folder):
+def spark(spark_folder, request):
     folder = spark_folder
+    if request.config.getoption("--connect"):
+        with connect_session(folder) as session:
+            yield session
+        return
     project = Project.model_validate(
         {
             "project": "tests",

@@ -20,7 +20,7 @@ def fetch(group, artifact, version):
     jar = folder / f"{artifact}-{version}.jar"
     if not jar.exists():
         command = ["java", "-jar", next(SPARK_JARS.glob("ivy-*.jar")), "-notransitive", "-confs", "master"]
-        command += ["-settings", ROOT / "lib/lakestow/jobs/ivysettings.xml", "-dependency", group, artifact, version]
+        command += ["-settings", ROOT / "lib/lakestow/ivysettings.xml", "-dependency", group, artifact, version]
         subprocess.run(
             [*command, "-retrieve", f"{folder}/[artifact]-[revision].[ext]"], check=True, capture_output=True
         )

@@ -8,7 +8,7 @@ import pyspark
 import pytest
 
 from lakestow.cli.main import main
-from lakestow.jobs.versions import delta_package
+from lakestow.versions import delta_package
 from zones import BIN, ROOT, Zone, bag, command
 
 
@@ -57,7 +57,7 @@ def test_store_in_a_process_of_its_own_prints_only_its_result(dry_zone):
 
 def test_spark_submit(dry_zone):
     dry_zone.configure("files").land("t/1.csv", "id\n1\n")
-    ivy = f"spark.jars.ivySettings={ROOT}/lib/lakestow/jobs/ivysettings.xml"
+    ivy = f"spark.jars.ivySettings={ROOT}/lib/lakestow/ivysettings.xml"
     options = ["--packages", delta_package(pyspark.__version__), "--conf", ivy]
     path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
     done = command(

@@ -1,6 +1,7 @@
 """status, abort, log, results and control tables, as whoever is on call meets them."""
 
 import json
+import re
 import signal
 import subprocess
 import time
@@ -12,7 +13,8 @@ from databases import wait_for
 from lakestow import api
 from lakestow.cli.main import main
 from lakestow.state.lease import Lease
-from zones import BIN, bag, command
+from lakestow.state.runs import TableResult, record_table
+from zones import BIN, ROOT, bag, command
 
 HANG = "java_method('java.lang.Thread', 'sleep', 600000L + length(id))"
 
@@ -114,7 +116,8 @@ def test_a_statement_that_hangs_is_cancelled_and_fails_its_table_alone(zone):
     zone.configure("files", statement_timeout="2s", tables={"slow": {"where": f"{HANG} IS NOT NULL"}}).land(
         "slow/1.csv", "id\n1\n"
     )
-    assert "cancelled after statement_timeout (2s)" in zone.run()["slow"].error
+    slow = zone.run()["slow"]
+    assert "cancelled after statement_timeout (2s)" in slow.error
     assert zone.spark.range(3).count() == 3
     wait_for(lambda: not zone.spark.sparkContext.statusTracker().getActiveJobsIds())
 
@@ -162,6 +165,29 @@ def test_control_tables_are_published_and_follow_a_change_of_format(zone, in_hiv
     assert [(row["table_name"], row["file"]) for row in zone.records("stow_files")] == [("t", "t/1.csv")]
 
 
+def test_a_failure_shows_while_it_is_tried_again_and_when_the_landing_zone_is_lost(dry_zone, ask):
+    ask("store", "-c", str(dry_zone.configure("files").config))
+    dry_zone.land("t/1.csv", "id\n1\n")
+    with Lease(dry_zone.project.state_path, "t").held("other", 0, print):
+        record_table(dry_zone.project.state_path, "earlier", TableResult(name="t", state="Error", error="bad row"))
+        with running(dry_zone, "store"):
+            wait_for(lambda: states(dry_zone) == {"t": "Loading"})
+            code, said = ask("status", "--check")
+            assert (code, "Last time: bad row" in said) == (1, True)
+    dry_zone.landing.rename(dry_zone.folder / "lost")
+    code, said = ask("status", "--check")
+    assert (code, "landing zone cannot be read" in said, "Dead" in said) == (1, True, True)
+
+
+def test_the_manuals_python_example_runs(zone, monkeypatch, capsys):
+    zone.configure("files").land("orders/1.csv", "id\n1\n")
+    zone.land("order_lines/1.csv", "")
+    monkeypatch.chdir(zone.folder)
+    exec(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/operating.md").read_text())[-1], {"spark": zone.spark})
+    assert capsys.readouterr().out.splitlines()[-2:] == ["orders Completed 1 None", "[[1]]"]
+    assert all(hasattr(api, name) for name in api.__all__)
+
+
 def test_the_result_file_is_written_however_a_run_ends(dry_zone, ask):
     dry_zone.configure("files")
     for arguments, code, state in [((), 0, "Completed"), (("--set", "parallel_tables=0"), 2, "Error")]:
@@ -193,12 +219,14 @@ def test_settings_shows_what_holds_and_no_secret(dry_zone, ask, monkeypatch):
         "tables.t.columns.a.b=decimal(9,2)",
     ]
     code, said = ask("settings", *(part for each in overrides for part in ("--set", each)))
-    assert (code, "hunter" in said) == (0, False)
+    assert (code, "hunter" in said, "v != '${DB_PASSWORD}'" in said) == (0, False, True)
+    monkeypatch.delenv("DB_PASSWORD")
+    assert ask("abort")[0] == ask("status")[0] == 0
     assert {
         'tables.t.keys: ["b", "c"]', 'spark.spark.sql.shuffle.partitions: "7"', 'spark.spark.driver.memory: "4g"', 'state.lease_wait: "90s"',
         'tables.t.columns.a.b: "decimal(9,2)"', 'defaults.target_file_size: "128MB"  # default', 'source.password: "***"', 'queue: "night"',
     } <= set(said.splitlines())  # fmt: skip
-    assert dry_zone.project.spark_settings["spark.yarn.queue"] == "night"
+    assert api.load_project(dry_zone.config, {"source": "", "tables": ""}).spark_settings["spark.yarn.queue"] == "night"
 
 
 @pytest.mark.parametrize(

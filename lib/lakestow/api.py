@@ -7,10 +7,13 @@ Without `spark`, the active session is used, or one is started for the call.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
+from lakestow.config.loader import load_project
 from lakestow.config.models import Project
+from lakestow.errors import LakestowError, SettingsError
 from lakestow.jobs import query as _query
 from lakestow.jobs import store as _store
 from lakestow.jobs.options import StoreOptions
@@ -18,43 +21,43 @@ from lakestow.jobs.preview import Preview, preview
 from lakestow.jobs.query import Answer
 from lakestow.monitor import status as _status
 from lakestow.monitor.control import control_readables, publish
+from lakestow.monitor.runs import abort
 from lakestow.monitor.status import Status
-from lakestow.state.runs import RunResult
+from lakestow.state.runs import RunResult, TableResult
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+    from typing_extensions import Unpack
 
 __all__ = [
-    *("Answer", "LakestowError", "Preview", "Project", "RunResult", "SettingsError", "Status", "TableResult"),
-    *("abort", "compact", "land", "load_project", "plan", "run", "sql", "status", "store"),
-]
+    "Answer", "LakestowError", "Preview", "Project", "RunResult", "SettingsError", "Status", "TableResult",
+    "abort", "compact", "land", "load_project", "plan", "run", "sql", "status", "store",
+]  # fmt: skip
 Tables = str | Sequence[str]
 
 
-def run(project: Project, spark: SparkSession | None = None, *, tables: Tables = "%", full: bool = False) -> RunResult:
-    return _job(project, spark, StoreOptions(_patterns(tables), lands=True, full=full, compacts="due"))
+class Options(TypedDict, total=False):
+    tables: Tables
+    only: Literal["load", "changes"] | None
+    reload: bool
+    reload_from: datetime | None
+    allow_removal: bool
+    rebuild: bool
+    apply: bool
+
+
+def run(
+    project: Project, spark: SparkSession | None = None, *, full: bool = False, **options: Unpack[Options]
+) -> RunResult:
+    return _job(project, spark, replace(_options(options), lands=True, full=full, compacts="due"))
 
 
 def land(project: Project, spark: SparkSession | None = None, *, tables: Tables = "%", full: bool = False) -> RunResult:
     return _job(project, spark, StoreOptions(_patterns(tables), lands=True, full=full, stores=False))
 
 
-def store(
-    project: Project,
-    spark: SparkSession | None = None,
-    *,
-    tables: Tables = "%",
-    only: Literal["load", "changes"] | None = None,
-    reload: bool = False,
-    reload_from: datetime | None = None,
-    allow_removal: bool = False,
-    rebuild: bool = False,
-    apply: bool = False,
-) -> RunResult:
-    options = StoreOptions(
-        _patterns(tables), only, reload or bool(reload_from), _seconds(reload_from), allow_removal, rebuild, apply
-    )
-    return _job(project, spark, options)
+def store(project: Project, spark: SparkSession | None = None, **options: Unpack[Options]) -> RunResult:
+    return _job(project, spark, _options(options))
 
 
 def compact(
@@ -63,8 +66,8 @@ def compact(
     return _job(project, spark, StoreOptions(_patterns(tables), stores=False, compacts="all", dry_run=dry_run))
 
 
-def plan(project: Project, spark: SparkSession | None = None, *, tables: Tables = "%") -> Preview:
-    return preview(project, StoreOptions(_patterns(tables)), spark)
+def plan(project: Project, spark: SparkSession | None = None, **options: Unpack[Options]) -> Preview:
+    return preview(project, _options(options), spark)
 
 
 def status(project: Project, *, tables: Tables = "%") -> Status:
@@ -78,10 +81,23 @@ def sql(
 
 
 def _job(project: Project, spark: SparkSession | None, options: StoreOptions) -> RunResult:
-    return _store.store(project, options, spark, publish=publish)
+    if not isinstance(project, Project):
+        raise SettingsError("Pass a project, as load_project gives it.")
+    result = _store.store(project, options, spark, publish=publish)
+    if result.interrupted:  # the caller is to stop too
+        raise KeyboardInterrupt
+    return result
+
+
+def _options(given: Options) -> StoreOptions:
+    since = _seconds(given.get("reload_from"))
+    read = {"tables": _patterns(given.get("tables", "%")), "reload_from": since}
+    return StoreOptions(**cast(Any, {**given, **read, "reload": given.get("reload", False) or since is not None}))
 
 
 def _patterns(tables: Tables) -> tuple[str, ...]:
+    if not tables:
+        raise SettingsError("tables is empty. Leave it out to take them all.")
     return tuple(each.strip() for each in (tables.split(",") if isinstance(tables, str) else tables))
 
 

@@ -1,5 +1,7 @@
 """The one way in which the driver reaches files."""
 
+import errno
+import hashlib
 import os
 import re
 import shutil
@@ -7,11 +9,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from stat import S_ISREG
 from typing import BinaryIO, Protocol
-
-from lakestow.errors import SettingsError
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +22,8 @@ class FileInfo:
 
 
 class Files(Protocol):
+    is_exclusive: bool  # whether `create` really has one winner
+
     def walk(self, folder: str) -> Iterator[tuple[str, FileInfo]]:
         """Every file below a folder, with its relative name. Names that begin with a dot are left out."""
 
@@ -34,6 +36,9 @@ class Files(Protocol):
         """None unless it is a file."""
 
     def open(self, path: str) -> BinaryIO: ...
+
+    def digest(self, path: str, start: int, end: int) -> str:
+        """The SHA-256 of some of a file's bytes, in hex."""
 
     def write(self, path: str, content: bytes) -> None:
         """Replaces a file in one step."""
@@ -55,6 +60,8 @@ class Files(Protocol):
 
 class PosixFiles:
     """Local disks and mounts."""
+
+    is_exclusive = True
 
     def walk(self, folder: str, prefix: str = "") -> Iterator[tuple[str, FileInfo]]:
         with suppress(FileNotFoundError), os.scandir(folder) as entries:
@@ -80,6 +87,14 @@ class PosixFiles:
     def open(self, path: str) -> BinaryIO:
         return Path(path).open("rb")
 
+    def digest(self, path: str, start: int, end: int) -> str:
+        digest = hashlib.sha256()
+        with self.open(path) as stream:
+            stream.seek(start)
+            while chunk := stream.read(min(1 << 20, end - stream.tell())):
+                digest.update(chunk)
+        return digest.hexdigest()
+
     def write(self, path: str, content: bytes) -> None:
         with _staged(Path(path), content) as staged:
             staged.replace(path)
@@ -87,7 +102,7 @@ class PosixFiles:
     def create(self, path: str, content: bytes) -> bool:
         with _staged(Path(path), content) as staged:
             try:
-                os.link(staged, path)
+                self.link(str(staged), path)
             except FileExistsError:
                 return False
         return True
@@ -96,11 +111,20 @@ class PosixFiles:
         Path(path).mkdir(parents=True, exist_ok=True)
 
     def move(self, source: str, target: str) -> None:
+        if not is_local(target):
+            files_at(target).move(source, target)
+            return
         Path(target).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(source, target)
 
     def link(self, source: str, target: str) -> None:
-        os.link(source, target)
+        try:
+            os.link(source, target)
+        except OSError as error:
+            if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
+                raise
+            with self.open(source) as stream, Path(target).open("xb") as copy:  # a mount with no links, as a volume is
+                shutil.copyfileobj(stream, copy)
 
     def info(self, path: str) -> FileInfo | None:
         with suppress(FileNotFoundError):
@@ -129,10 +153,21 @@ def _staged(path: Path, content: bytes) -> Iterator[Path]:
         staged.unlink(missing_ok=True)
 
 
+def is_local(path: str) -> bool:
+    return "://" not in path
+
+
 def files_at(path: str) -> Files:
-    if not path.startswith("/"):
-        raise SettingsError(f"{path}: only local and mounted paths are supported.")
-    return PosixFiles()
+    if is_local(path):
+        return PosixFiles()
+    from lakestow.hadoop import hadoop_files
+
+    return hadoop_files(path)
+
+
+def real_path(path: str) -> PurePosixPath:
+    """In a form that compares with another."""
+    return PurePosixPath(os.path.realpath(path) if is_local(path) else path.replace("s3a:", "s3:", 1))
 
 
 def read_bytes(path: str) -> bytes | None:
@@ -147,3 +182,11 @@ def read_bytes(path: str) -> bytes | None:
 def unglobbed(path: str) -> str:
     """A path that Spark's readers take as it is, not as a pattern."""
     return re.sub(r"([\\\[\]{}*?])", r"\\\1", path)
+
+
+def raw_options(path: str) -> dict[str, str]:
+    """For Spark's readers and writers. Hadoop's default for local files trusts stale checksum files, writes one
+    beside each file, and refuses names that hold a colon."""
+    if not is_local(path) or path.startswith("/Volumes/"):
+        return {}
+    return {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}

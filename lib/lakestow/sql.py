@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from lakestow import jvm
 from lakestow.errors import LakestowError
 
 if TYPE_CHECKING:
@@ -78,14 +79,20 @@ def fenced(rows: DataFrame, column: str) -> DataFrame:
 
 
 @contextmanager
-def named(rows: DataFrame) -> Iterator[str]:
-    """A name by which SQL finds the rows, inside the block."""
-    view = f"stow_{uuid.uuid4().hex}"
-    rows.createTempView(view)
+def named(rows: DataFrame, lasting: str = "") -> Iterator[str]:
+    """A name by which SQL finds the rows, inside the block.
+
+    Spark Connect looks a name up each time that a query is used. For one that outlives the block, give what the
+    rows are as `lasting`: the name then stays, and is used again for the same.
+    """
+    stays = bool(lasting) and jvm.is_connect(rows.sparkSession)
+    view = f"stow_{(uuid.uuid5(uuid.NAMESPACE_URL, lasting) if stays else uuid.uuid4()).hex}"
+    rows.createOrReplaceTempView(view)
     try:
         yield view
     finally:
-        rows.sparkSession.catalog.dropTempView(view)
+        if not stays:
+            rows.sparkSession.catalog.dropTempView(view)
 
 
 def add_jar(spark: SparkSession, jar: str) -> None:

@@ -37,6 +37,9 @@ def parser() -> argparse.ArgumentParser:
             metavar="KEY=VALUE",
             help="override a setting, as in tables.orders.keys=[id]",
         )
+        sub.add_argument(
+            "--secrets", metavar="STORE", help="a folder of files, or databricks:SCOPE, to read ${NAME} from"
+        )
         if name in ("land", "store", "run", "compact"):
             sub.add_argument("--result", metavar="FILE", help="write the run's result there as JSON, however it ends")
         if tables:
@@ -60,7 +63,7 @@ def parser() -> argparse.ArgumentParser:
     )
 
     init = commands.add_parser("init", help="look at a landing zone and print a project file for it")
-    init.add_argument("landing", type=Path, metavar="LANDING", help="the folder that holds the tables' folders")
+    init.add_argument("landing", type=output_path, metavar="LANDING", help="the folder that holds the tables' folders")
 
     _store_options(command("plan", "show what the next store would do, with its statements"))
     land = command("land", "copy the source database's tables into the landing zone")
@@ -91,6 +94,12 @@ def parser() -> argparse.ArgumentParser:
     report.add_argument("-o", "--output", default="lakestow-report.html", metavar="FILE", help="default: %(default)s")
     settings = command("settings", "print the effective settings and versions, with no secrets", tables=False)
     settings.add_argument("--schema", action="store_true", help="print the project file's JSON Schema instead")
+    deploy = command("deploy", "write a folder that is ready to submit to a cluster", tables=False)
+    deploy.add_argument("target", choices=("spark-submit", "databricks", "emr", "emr-serverless"))
+    deploy.add_argument("-o", "--output", type=Path, metavar="DIR", help="default: deploy/TARGET")
+    deploy.add_argument(
+        "--no-libraries", action="store_true", help="write only the definitions, with no archive or wheel"
+    )
     query = command("sql", "query the project's tables by name", tables=False)
     query.add_argument("statement", metavar="SELECT")
     query.add_argument(
@@ -100,7 +109,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def project_of(arguments: argparse.Namespace) -> Project:
-    return load_project(arguments.config, dict(arguments.set))
+    return load_project(arguments.config, dict(arguments.set), arguments.secrets)
 
 
 def output_path(text: str) -> str:

@@ -9,13 +9,15 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from lakestow import jvm
 from lakestow.cli import monitoring, render
 from lakestow.cli.arguments import DEFAULT_CONFIG, output_path, parser, project_of
 from lakestow.cli.demo import demo
 from lakestow.cli.project_file import project_file
 from lakestow.cli.watching import terminating_as_interrupt, watch_until_signalled
+from lakestow.config.secrets import masked
 from lakestow.errors import LakestowError, SettingsError
 from lakestow.files import files_at
 from lakestow.jobs import store as store_job
@@ -35,13 +37,17 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = parser().parse_args(argv)
     try:
         ok = _COMMANDS[arguments.command](arguments)
-    except BrokenPipeError:  # whoever read the output has seen enough
+    except BrokenPipeError:  # the status is that of SIGPIPE, since what would have come is unknown
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return
+        raise SystemExit(141) from None
     except (LakestowError, OSError, KeyboardInterrupt) as error:
-        message, result = str(error) or STOPPED, getattr(error, "result", None)
+        message, result = masked(_explained(error)), getattr(error, "result", None)
         render.say(message, "red")
-        document = result.model_dump_json(indent=2) if result else json.dumps({"state": "Error", "error": message})
+        document = (
+            result.model_dump_json(indent=2)
+            if result
+            else json.dumps({"state": "Error", "error": message, "tables": []})
+        )
         with suppress(LakestowError, OSError):
             _write_result(arguments, document)
         if getattr(arguments, "json", False):
@@ -49,6 +55,12 @@ def main(argv: Sequence[str] | None = None) -> None:
         raise SystemExit(getattr(error, "exit_status", 1)) from None
     if not ok:
         raise SystemExit(1)
+
+
+def _explained(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename2 or error.filename}: {error.strerror}."
+    return str(error) or STOPPED
 
 
 def console() -> None:
@@ -104,7 +116,9 @@ def _plan(arguments: Namespace) -> bool:
 
 
 def _job(arguments: Namespace, options: StoreOptions, show: Callable[[RunResult], None]) -> bool:
-    _write_result(arguments, json.dumps({"state": "Running"}))  # an earlier run's must not pass for this one's
+    _write_result(
+        arguments, json.dumps({"state": "Running", "error": None, "tables": []})
+    )  # an earlier run's must not pass for this one's
     project = project_of(arguments)
     with render.progress() as progress:
         if getattr(arguments, "watch", False):
@@ -160,11 +174,24 @@ def _compact(arguments: Namespace) -> bool:
 
 
 def _init(arguments: Namespace) -> bool:
-    folder = arguments.landing.resolve()
-    inside = folder.is_relative_to(Path.cwd()) and folder != Path.cwd()
-    landing = folder.relative_to(Path.cwd()) if inside else folder
+    folder, here = PurePosixPath(arguments.landing), PurePosixPath(Path.cwd())
+    landing = folder.relative_to(here) if folder.is_relative_to(here) and folder != here else arguments.landing
     name = folder.parent.name if folder.name == "landing" else folder.name
-    print(project_file(propose(str(folder)), str(landing), name or "lake"), end="")
+    jvm.prepare({}, [arguments.landing])
+    print(project_file(propose(arguments.landing.rstrip("/")), str(landing), name or "lake"), end="")
+    return True
+
+
+def _deploy(arguments: Namespace) -> bool:
+    from lakestow.deploy.job import job_of
+    from lakestow.deploy.targets import deploy
+
+    folder = arguments.output or Path("deploy", arguments.target)
+    made = deploy(job_of(arguments.config, dict(arguments.set)), arguments.target, folder, not arguments.no_libraries)
+    if arguments.json:
+        print(json.dumps({"folder": str(folder.absolute()), "next": made.next_steps, "notes": made.notes}, indent=2))
+    else:
+        print(" ".join([f"Wrote {folder}.", *made.notes, "Next:\n"]), *made.next_steps, sep="\n  ")
     return True
 
 
@@ -195,6 +222,7 @@ _COMMANDS: dict[str, Callable[[Namespace], bool]] = {
     "abort": monitoring.abort,
     "report": monitoring.write_report,
     "settings": monitoring.show_settings,
+    "deploy": _deploy,
     "sql": _sql,
     "demo": lambda arguments: demo(arguments.folder),
 }

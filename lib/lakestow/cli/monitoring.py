@@ -8,8 +8,11 @@ from contextlib import suppress
 
 from rich.console import Console
 
-from lakestow.cli.arguments import output_path, project_of
+from lakestow.cli.arguments import output_path
 from lakestow.cli.render import say, show_quarantined, show_table, waiting_changes
+from lakestow.config.loader import load_as_written, load_for_monitoring
+from lakestow.config.models import Project
+from lakestow.config.patterns import matches
 from lakestow.config.schema import project_schema
 from lakestow.errors import LakestowError, SettingsError
 from lakestow.files import files_at, read_bytes
@@ -29,7 +32,7 @@ def show_status(arguments: Namespace) -> bool:
     checks = arguments.check or arguments.max_lag is not None
     if arguments.watch and checks:
         raise SettingsError("--watch goes on for good, so it cannot give --check's exit status.")
-    project, patterns = project_of(arguments), (arguments.table,) if arguments.table else arguments.tables
+    project, patterns = _project(arguments), (arguments.table,) if arguments.table else arguments.tables
     if arguments.watch:
         with suppress(KeyboardInterrupt):
             shown = None
@@ -96,8 +99,8 @@ def _print_tables(current: Status) -> None:
         if table.waiting_since:
             since = f"the first since {table.waiting_since:{_TIME}} UTC"
             say(f"{table.name}: {waiting_changes(table.name, table.waiting_changes)}, {since}.", stderr=False)
-        if table.state == "Error":
-            say(f"{table.name}: {table.error}", "red", stderr=False)
+        if table.error and table.state != "Canceled":
+            say(f"{table.name}: {'Last time: ' * (table.state != 'Error')}{table.error}", "red", stderr=False)
 
 
 def _print_table(table: TableStatus) -> None:
@@ -124,11 +127,16 @@ def _print_table(table: TableStatus) -> None:
 
 
 def show_log(arguments: Namespace) -> bool:
-    project = project_of(arguments)
+    project = _project(arguments)
     if arguments.runs is not None:
-        _print_runs(recent_runs(project.state_path, arguments.runs), arguments.json)
+        every = arguments.tables == ("%",)
+        found = recent_runs(project.state_path, arguments.runs, with_work=not every)
+        _print_runs(
+            [r for r in found if every or matches(arguments.tables, [t.name for t in r.tables])], arguments.json
+        )
         return True
-    run = runs.find_run(project, arguments.run, arguments.tables).run
+    record = runs.find_run(project, arguments.run, arguments.tables)
+    run = record.run
     if arguments.spark:
         if (output := read_bytes(f"{log_folder(project.state_path, run)}/{SPARK_LOG}")) is None:
             raise LakestowError(f"Run {run} started no Spark. If it was given one, the platform has its log.")
@@ -144,6 +152,8 @@ def show_log(arguments: Namespace) -> bool:
             text = f"{line.at:{_TIME}} {f'{line.table}: ' * bool(line.table)}{line.text}"
             text += f"\n{line.details}".rstrip().replace("\n", "\n    ") if line.details else ""
             say(line.model_dump_json() if arguments.json else text, _STYLES[line.level], stderr=False)
+    if record.state == "Dead":
+        say(str(record.error), "red")
     return True
 
 
@@ -168,17 +178,17 @@ def _print_runs(found: list[RunResult], as_json: bool) -> None:
 
 
 def abort(arguments: Namespace) -> bool:
-    ended = runs.abort(project_of(arguments), arguments.run)
+    ended = runs.abort(project := _project(arguments), arguments.run)
     if ended or arguments.json:
         _print_runs(ended, arguments.json)
     else:
-        say("No run is under way.", stderr=False)
+        say(f"No run is under way in {project.state_path}.", stderr=False)
     return True
 
 
 def write_report(arguments: Namespace) -> bool:
     path = output_path(arguments.output)
-    files_at(path).write(path, report(project_of(arguments), arguments.tables).encode(errors="replace"))
+    files_at(path).write(path, report(_project(arguments), arguments.tables).encode(errors="replace"))
     print(json.dumps({"report": path}) if arguments.json else path)
     return True
 
@@ -187,7 +197,11 @@ def show_settings(arguments: Namespace) -> bool:
     if arguments.schema:
         print(json.dumps(project_schema(), indent=1))
         return True
-    found = settings(project_of(arguments))
+    try:
+        project = load_as_written(arguments.config, dict(arguments.set))[0]
+    except SettingsError:  # a variable may stand for a number
+        project = _project(arguments)
+    found = settings(project)
     if arguments.json:
         print(found.model_dump_json(indent=2))
         return True
@@ -199,3 +213,7 @@ def show_settings(arguments: Namespace) -> bool:
             stderr=False,
         )
     return True
+
+
+def _project(arguments: Namespace) -> Project:
+    return load_for_monitoring(arguments.config, dict(arguments.set), arguments.secrets)

@@ -7,6 +7,7 @@ from lakestow.config import stored_checks
 from lakestow.config.models import STATE_FOLDER, Project, TableSettings
 from lakestow.config.source import source_complaints
 from lakestow.config.stored import ACTION_SETTINGS, MANAGED
+from lakestow.files import is_local, real_path
 
 Complaint = tuple[tuple[str, ...], str]
 
@@ -19,6 +20,9 @@ def complaints(project: Project) -> Iterator[Complaint]:
             yield ("landing", "producer"), "must be left out with a source. Give other tables a landing of their own"
     for setting, text in stored_checks.complaints(project.control_settings, project.storage.database, False, False):
         yield ("control_tables", *setting.split(".")), text
+    storage = project.storage
+    if storage.database and not storage.is_by_name and ":///" in storage.path:
+        yield ("storage", "path"), "must name its host, as the catalog will: hdfs://host:port/folder"
     for name in ("", *project.tables):
         yield from _of_table(project, name)
     for setting in ("source_table", "create_statement", "drop_statement", "truncate_statement"):
@@ -80,7 +84,7 @@ def _of_folders(project: Project) -> Iterator[Complaint]:
     }
     written |= {("landing", "archive"): project.landing.archive or "", **archives}
     for place, folder in {("landing", "path"): project.landing.path, **written}.items():
-        if folder and Path(folder).is_file():
+        if folder and is_local(folder) and Path(folder).is_file():
             yield place, "is a file; it must be a folder"
     for place, folder in written.items():
         for landing in landings:
@@ -97,5 +101,5 @@ def _of_folders(project: Project) -> Iterator[Complaint]:
 
 
 def _overlap(one: str, other: str) -> bool:
-    first, second = Path(one).resolve(), Path(other).resolve()
+    first, second = real_path(one), real_path(other)
     return first.is_relative_to(second) or second.is_relative_to(first)

@@ -68,6 +68,10 @@ class Layout:
     def is_managed(self) -> bool:
         return self.location == MANAGED
 
+    @property
+    def is_by_name(self) -> bool:
+        return "." in (self.database or "")
+
     def difference(self, other: "Layout") -> str | None:
         """The first setting in which the two differ."""
         name = next((f.name for f in fields(self) if getattr(self, f.name) != getattr(other, f.name)), None)
@@ -89,6 +93,8 @@ def layout_of(settings: StoredSettings, database: str | None) -> Layout:
     partition = Partitioning(tuple(name.lower() for name in given.by))
     if given.length:
         partition = Partitioning(partition.by, given.length, given.column and given.column.lower(), given.base)
+    if "." in (database or ""):
+        return Layout("delta", MANAGED, database, partition=partition)
     if settings.format == "delta":
         return Layout(
             "delta", settings.location, database if settings.location == MANAGED else None, partition=partition

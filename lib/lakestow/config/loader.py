@@ -2,20 +2,25 @@
 
 import json
 import os
+import posixpath
 import re
 from collections.abc import Mapping
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from lakestow import jvm
 from lakestow.config.checks import complaints
 from lakestow.config.models import FILL_IN, Project, TableSettings
-from lakestow.config.section import Section
+from lakestow.config.secrets import Lookup, remember, secrets_in
+from lakestow.config.section import Section, listed
 from lakestow.errors import SettingsError
+from lakestow.files import is_local, read_bytes
 
 Place = tuple[str | int, ...]
 MAX_VALUES = 500_000
@@ -23,47 +28,105 @@ MAX_DEPTH = 20
 _FREE_KEYS = ("spark", "serde_properties", "properties", "columns", "rename", "computed", "encodings")
 
 
-def load_project(path: str | Path = "lakestow.yaml", overrides: Mapping[str, object] | None = None) -> Project:
+def load_project(
+    path: str | Path = "lakestow.yaml", overrides: Mapping[str, object] | None = None, secrets: str | None = None
+) -> Project:
     """`overrides` are by dotted names, as in {"tables.orders.keys": ["id"]}. Text is read as --set reads it."""
-    document = _Document()
-    try:
-        root = yaml.compose(Path(path).read_bytes(), Loader=yaml.SafeLoader)
-    except FileNotFoundError:
-        raise SettingsError(f"{path} does not exist. Name the project file with -c.") from None
-    except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a password
-        mark = error.problem_mark or error.context_mark
-        where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        reason = re.sub(r" '[^']{2,}'$", "", " ".join(filter(None, (error.context, error.problem))))
-        raise SettingsError(f"{path} cannot be read as YAML{where}: {reason}. Odd values need quotes.") from None
-    except (OSError, yaml.YAMLError, RecursionError) as error:
-        reason = " ".join(str(error).replace('in "<byte string>", ', "at ").split())
-        raise SettingsError(f"{path} cannot be read as YAML: {reason}") from None
+    store = secrets_in(secrets) if secrets else lambda name: None
+    project, _ = _load(str(path), overrides or {}, lambda name: os.environ[name] if name in os.environ else store(name))
+    jvm.prepare(project.spark_settings, project.folders)
+    return project
 
-    folder = Path(path).absolute().parent
-    context = {"resolve": lambda text: os.path.normpath(folder / os.path.expanduser(text))}  # noqa: PTH111 - Path's raises
+
+def load_for_monitoring(path: str, overrides: Mapping[str, object], secrets: str | None) -> Project:
+    """Whoever only looks at a project needs the variables in its paths, and not its passwords."""
+    try:
+        return load_project(path, overrides, secrets)
+    except SettingsError:
+        project, _ = _load(path, overrides, lambda name: os.environ.get(name, f"${{{name}}}"))
+        if any("${" in folder for folder in project.folders):
+            raise
+        jvm.prepare(project.spark_settings, project.folders)
+        return project
+
+
+def load_as_written(path: str, overrides: Mapping[str, object]) -> tuple[Project, dict[str, Any]]:
+    """With ${NAME} left as it is. Also gives the file's values, with its paths made whole."""
+    project, raw = _load(path, overrides, lambda name: f"${{{name}}}")
+    sections = [raw, raw.get("defaults", {}), *raw.get("tables", {}).values()]
+    for section in [
+        *sections,
+        *(each.get(key, {}) for each in sections for key in ("landing", "storage", "state", "source")),
+    ]:
+        for key in section.keys() & {"path", "archive", "location", "jars", "serde_jars"}:
+            whole = [
+                each if re.fullmatch(r"managed|[\w.-]+(:[\w.-]+){2}", each) else _resolved(path, each)
+                for each in cast(list[str], listed(section[key]))
+            ]
+            section[key] = whole if isinstance(section[key], list) else whole[0]
+    return project, raw
+
+
+def _resolved(project_path: str, text: str) -> str:
+    if text.startswith(("${", "file:", "dbfs:")):
+        return text
+    folder = (os.path.abspath(project_path) if is_local(project_path) else project_path).rpartition("/")[0]  # noqa: PTH100
+    whole = text if not is_local(text) else posixpath.join(folder or "/", os.path.expanduser(text))  # noqa: PTH111 - Path's raises
+    root = "" if is_local(whole) else "/".join(whole.split("/")[:3])
+    below = posixpath.normpath("/" + whole[len(root) :].lstrip("/"))
+    return root + below.rstrip("/") or "/"
+
+
+def _load(path: str, overrides: Mapping[str, object], variable: Lookup) -> tuple[Project, Any]:
+    document = _Document(variable)
+    root = _compose(path, overrides)
     try:
         raw = document.value(root, ()) if root else {}
-        for key, value in (overrides or {}).items():
+        for key, value in overrides.items():
             document.override(raw, key, value)
-        project = Project.model_validate(raw, context=context)
+        project = Project.model_validate(raw, context={"resolve": partial(_resolved, path)})
         for place, text in complaints(project):
             document.complain(place, text)
     except ValidationError as invalid:
         for detail in invalid.errors():
             document.complain(tuple(part for part in detail["loc"] if part != "[key]"), _explain(detail))
     if document.errors:
-        lines = (
-            f"{path}, line {line}: {text}" if line else f"--set {text}"
-            for line, text in sorted(set(document.errors.values()))
+        errors = sorted(set(document.errors.values()))
+        raise SettingsError(
+            "\n".join(f"{path}, line {line}: {text}" if line else f"--set {text}" for line, text in errors)
         )
-        raise SettingsError("\n".join(lines))
-    return project
+    return project, raw
+
+
+def _compose(path: str, overrides: Mapping[str, object]) -> yaml.Node | None:
+    if not is_local(path):  # its own settings cannot help to reach it
+        jvm.prepare({key.replace("spark.spark.", "spark."): str(value) for key, value in overrides.items()}, [path])
+    try:
+        if (content := read_bytes(path)) is None:
+            raise SettingsError(f"{path} does not exist. Name the project file with -c.")
+        return yaml.compose(content, Loader=yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a password
+        mark = error.problem_mark or error.context_mark
+        where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        reason = re.sub(r" '[^']{2,}'$", "", " ".join(filter(None, (error.context, error.problem))))
+        remedy = (
+            "Indent with spaces"
+            if "\\t" in reason
+            else "Check the indentation, and quote values that begin with a sign"
+        )
+        raise SettingsError(f"{path} cannot be read as YAML{where}: {reason}. {remedy}.") from None
+    except IsADirectoryError:
+        raise SettingsError(f"{path} is a folder. Name the project file, as in {path}/lakestow.yaml.") from None
+    except (OSError, yaml.YAMLError, RecursionError) as error:
+        reason = " ".join(str(error).replace('in "<byte string>", ', "at ").split())
+        raise SettingsError(f"{path} cannot be read as YAML: {reason}") from None
 
 
 class _Document:
     """Turns YAML nodes into plain values. Scalars stay text, so a column named `no` or `010` keeps its name."""
 
-    def __init__(self) -> None:
+    def __init__(self, variable: Lookup) -> None:
+        self._lookup = variable
         self.lines: dict[Place, int] = {(): 1}
         self.errors: dict[Place, tuple[int, str]] = {}
         self.count = 0
@@ -138,9 +201,10 @@ class _Document:
         return merged | own
 
     def _variable(self, name: str, place: Place) -> str:
-        if name not in os.environ:
+        if (value := self._lookup(name)) is None:
             self.complain(place, f"needs the environment variable {name}, which is not set")
-        return os.environ.get(name, "")
+        remember(name, value or "")
+        return value or ""
 
     def complain(self, place: Place, text: str) -> None:
         line = next(self.lines[place[:end]] for end in range(len(place), -1, -1) if place[:end] in self.lines)
@@ -154,7 +218,12 @@ def _explain(detail: ErrorDetails) -> str:
         sections: list[type[Section]] = [*Section.__subclasses__(), TableSettings]
         known = {field.alias or name for section in sections for name, field in section.model_fields.items()}
         if key in known:
-            return "is not a setting at this level; check its indentation"
+            is_tables = len(detail["loc"]) == 1 and key in TableSettings.model_fields
+            return (
+                "belongs under defaults, or a table"
+                if is_tables
+                else "is not a setting at this level; check its indentation"
+            )
         close = get_close_matches(key, known, n=1)
         return "is not a setting" + (f"; did you mean {close[0]}?" if close else "")
     if detail["type"] == "missing":

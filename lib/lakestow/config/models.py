@@ -7,9 +7,10 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from lakestow.config import types, units
+from lakestow.config.deploy import Deploy, Schedule
 from lakestow.config.section import Delimiter, Duration, Folder, Names, Section, Size, Spelled, Text, listed, overlay
 from lakestow.config.source import Source, with_source_options
-from lakestow.config.stored import Codec, Format, Header, StoredSettings, StoredText
+from lakestow.config.stored import MANAGED, Codec, Format, Header, StoredSettings, StoredText
 
 _A_DAY = 86400
 STATE_FOLDER = "_lakestow"
@@ -33,6 +34,12 @@ def _encoding(text: str) -> str:
 def _table_name(text: str) -> str:
     if not re.fullmatch(r"[^\W_]\w*", text):
         raise ValueError("a table's name holds letters, digits and _, and does not begin with _")
+    return text.lower()
+
+
+def _database(text: str) -> str:
+    if not re.fullmatch(r"\w{1,128}|[\w-]{1,255}\.[\w-]{1,255}", text, re.ASCII):
+        raise ValueError("must be a name of letters, digits and _, or for Unity Catalog, catalog.schema")
     return text.lower()
 
 
@@ -104,8 +111,13 @@ class Landing(TableLanding):
 
 class Storage(Section):
     path: Folder
-    database: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$", max_length=128), AfterValidator(str.lower)] | None = None
+    database: Annotated[str, AfterValidator(_database)] | None = None
     metastore: Annotated[str, AfterValidator(_metastore)] | None = None
+
+    @property
+    def is_by_name(self) -> bool:
+        """Whether the catalog keeps the tables' files to itself, as Unity Catalog does."""
+        return "." in (self.database or "")
 
 
 class State(Section):
@@ -177,6 +189,8 @@ class Project(Section):
     spark: dict[str, str | bool] = Field(default_factory=dict, repr=False)
     queue: Text | None = None
     statement_timeout: Duration = 0
+    schedule: Schedule | None = None
+    deploy: Deploy = Deploy()
     control_tables: ControlTables | None = None
     defaults: TableSettings = TableSettings()
     tables: dict[Annotated[str, AfterValidator(_table_name)], TableSettings] = Field(default_factory=dict)
@@ -189,6 +203,15 @@ class Project(Section):
     @property
     def state_path(self) -> str:
         return self.state.path or f"{self.storage.path}/{STATE_FOLDER}"
+
+    @property
+    def folders(self) -> list[str]:
+        """All that it reads or writes."""
+        tables = [self.settings_of(name) for name in ("", *self.tables)]
+        paths = [path for each in tables for path in (each.landing.path, each.landing.archive, each.location)]
+        return [
+            path for path in dict.fromkeys([*paths, self.storage.path, self.state_path]) if path and path != MANAGED
+        ]
 
     @property
     def spark_settings(self) -> dict[str, str]:

@@ -9,10 +9,8 @@ from lakestow.config import units
 
 
 def resolved_path(text: str, info: ValidationInfo) -> str:
-    local = re.sub(r"^file:(//)?", "", text)
-    if "://" in local:
-        raise ValueError("only local and mounted paths are supported")
-    return str(info.context["resolve"](local)) if info.context else local
+    plain = re.sub(r"^(file:(//)?|dbfs:(?=/Volumes/))", "", text)
+    return str(info.context["resolve"](plain)) if info.context else plain
 
 
 def listed(value: object) -> object:

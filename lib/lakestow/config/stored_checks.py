@@ -31,6 +31,12 @@ def unused(settings: StoredSettings) -> set[str]:
 
 def complaints(settings: StoredSettings, database: str | None, keyed: bool, rewritten: bool) -> Iterator[Complaint]:
     layout, partition = layout_of(settings, database), settings.partition
+    if "." in (database or "") and (
+        settings.format != "delta" or not settings.registered or settings.location not in (None, MANAGED)
+    ):
+        setting = "format" if settings.format != "delta" else "location" if settings.location else "register"
+        yield setting, f"cannot be set, since the tables of {database} are Delta tables that its catalog manages"
+        return
     if settings.location == MANAGED and not (database and settings.registered):
         yield "location", "managed needs a catalog entry, and so storage.database"
     if not partition.length and {"column", "base"} & partition.model_fields_set:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from lakestow import sql
+from lakestow import jvm, sql
 from lakestow.config.source import Source
 from lakestow.database.columns import Described
 from lakestow.database.dialects import Relation, dialect_of
@@ -26,6 +26,8 @@ class Database:
     """Counts every connection against the source's limits, Spark's too."""
 
     def __init__(self, spark: SparkSession, source: Source) -> None:
+        if jvm.is_connect(spark):
+            raise LakestowError("land does not work over Spark Connect. Run it on a classic cluster.")
         self.spark, self.source, self.dialect = spark, source, dialect_of(source.scheme)
         self.timeout = math.ceil(source.query_timeout)
         self.per_table = min(source.connections_per_job, source.total_allowed_connections)

@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 
 from lakestow.changes.record import VALID_TO
 from lakestow.changes.timeline import micros
-from lakestow.config.models import QUARANTINE_SUFFIX, Kind, TableSettings
+from lakestow.config.models import Kind, TableSettings
 from lakestow.jobs.trimming import trim_log
 from lakestow.jobs.work import Work
 from lakestow.state.ledger import TableState
@@ -43,7 +43,7 @@ def compact_table(work: Work, only_due: bool, dry_run: bool) -> Compaction:
     state, log = journal.state, work.log_of(journal.state)
     if cleans and state.logged:
         result.trimmed_changes = trim_log(work, only_due, dry_run)
-    quarantine = DeltaTable(work.spark, f"{work.project.storage.path}/{work.source.name}{QUARANTINE_SUFFIX}")
+    quarantine = work.quarantine
     own = {log.table.path: settings.grace_period, log.resolved_path: settings.grace_period}
     for path, retention in (own | ({quarantine.path: settings.vacuum_retention} if state.quarantined else {})).items():
         if (aside := DeltaTable(work.spark, path)).exists():

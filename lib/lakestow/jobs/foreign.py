@@ -11,9 +11,10 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from lakestow import jvm
 from lakestow.config.models import Project
 from lakestow.errors import LakestowError, SettingsError, cause_of
-from lakestow.files import files_at
+from lakestow.files import files_at, is_local
 from lakestow.jobs.session import Engine
 from lakestow.state.lease import Lease
 from lakestow.state.runs import Compaction, RunResult, TableResult, new_run_id, now
@@ -64,6 +65,7 @@ class _Found:
 
 def compact_foreign(what: Foreign, project: Project | None = None, spark: SparkSession | None = None) -> RunResult:
     """A project serves only to say which metastore has the table."""
+    jvm.prepare(project.spark_settings if project else {}, [what.path or ""])
     started, shown = time.monotonic(), str(what.catalog_table or what.path)
     result, table = RunResult(run=new_run_id(), project=shown, started=now()), TableResult(name=shown)
     with tempfile.TemporaryDirectory() as folder:
@@ -91,6 +93,8 @@ def _compact(found: _Found, what: Foreign, engine: Engine, run: str, notes: list
         engine.small = False
         policy = replace(policy, cores=cores_of(engine.spark()))
         return compact_delta(DeltaTable(engine.spark(), found.root), policy, None, lambda: None)
+    if not is_local(found.root) or engine.is_connect:
+        raise LakestowError("Plain files are compacted in place only on a local or mounted path, and not over Connect.")
     with _alone(found.root, run, what.dry_run) as check_lease:
         done = InPlace(engine.spark, found.like, found.bucketed, policy, check_lease, notes).compact(found.folders)
     notes[:] = dict.fromkeys(notes)

@@ -9,7 +9,7 @@ from lakestow.config.patterns import matches
 from lakestow.database.connection import Database
 from lakestow.database.failures import explain, retried
 from lakestow.database.reading import reading
-from lakestow.files import files_at
+from lakestow.files import files_at, raw_options
 from lakestow.jobs.land_plan import CopyPlan, plan_land
 from lakestow.jobs.running import SOURCE, Run
 from lakestow.landing.copies import MANIFEST, copies_in, new_copy_name, remove_copy
@@ -19,12 +19,7 @@ from lakestow.state.runs import TableResult, forget_result, tables_with_results
 from lakestow.statements import statement
 
 _TABLES_AT_ONCE = 64
-# Hadoop's default local file system writes a checksum file beside each, and starts a process to set its mode.
-_WRITER = {
-    "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
-    "fs.file.impl.disable.cache": "true",
-    "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
-}
+_NO_MARKER = {"mapreduce.fileoutputcommitter.marksuccessfuljobs": "false"}
 
 
 def land_tables(run: Run) -> list[TableResult]:
@@ -74,7 +69,7 @@ def _copy(database: Database, lease: Lease, plan: CopyPlan, result: TableResult)
     folder, started = f"{plan.folder}/{new_copy_name(max(copies, default=None), plan.full)}", time.time()
     try:
         with statement(plan.selection.query(database)), reading(database, plan.selection) as read:
-            read.rows.write.options(**_WRITER).parquet(folder)
+            read.rows.write.options(**raw_options(folder), **_NO_MARKER).parquet(folder)
     except Exception:
         remove_copy(folder)
         raise

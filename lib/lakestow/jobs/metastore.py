@@ -11,10 +11,10 @@ from typing import Any
 
 from lakestow.config.models import Project
 from lakestow.errors import LakestowError
-from lakestow.files import files_at
+from lakestow.files import files_at, is_local
 from lakestow.state.lease import Holder, Lease
 
-_GLUE = "com.amazonaws.glue.catalog.metastore.AWSGlueDataCatalogHiveClientFactory"
+GLUE = "com.amazonaws.glue.catalog.metastore.AWSGlueDataCatalogHiveClientFactory"
 _SIGNS = ("hive.metastore.uris", "javax.jdo.option.ConnectionURL", "hive.metastore.client.factory.class")
 _HIVE = {"spark.sql.catalogImplementation": "hive", "spark.hadoop.hive.exec.max.dynamic.partitions": "1000000"}
 
@@ -33,11 +33,16 @@ def open_metastore(
     if choice == "cluster" or (not choice and (has_site or any(key.endswith(_SIGNS) for key in given))):
         return _HIVE
     if choice == "glue":
-        return _HIVE | {f"spark.hadoop.{_SIGNS[2]}": _GLUE}
+        return _HIVE | {f"spark.hadoop.{_SIGNS[2]}": GLUE}
     if choice and choice != "embedded":
         return _HIVE | {f"spark.hadoop.{_SIGNS[0]}": choice}
 
     folder = f"{project.state_path}/metastore"
+    if not is_local(folder):
+        raise LakestowError(
+            f"The embedded metastore needs a local folder, which {project.state_path} is not. "
+            "Set storage.metastore to glue or a thrift:// address, or give state.path a local folder."
+        )
     if ";" in folder:
         raise LakestowError(
             f"The embedded metastore cannot be kept under {project.state_path}, which holds a semicolon."

@@ -13,6 +13,7 @@ from lakestow.changes.record import OP, STORED_COLUMNS, VALID_FROM, VALID_TO, Sc
 from lakestow.config.layout import unreadable_pair
 from lakestow.config.models import Project
 from lakestow.database.connection import Database
+from lakestow.jobs import connect
 from lakestow.jobs.actions import due_action, fitting, statements_of
 from lakestow.jobs.choosing import chosen_tables, selected
 from lakestow.jobs.failures import explain
@@ -103,6 +104,8 @@ def _copies(project: Project, options: StoreOptions, engine: Engine) -> list[Cop
 def _fill(shown: TablePreview, tables: Tables, options: StoreOptions, engine: Engine) -> None:
     source, wanted = tables.source, tables.wanted("current")
     shown.format = wanted.format
+    if engine.is_connect:
+        connect.check_table(source.settings)
     ledger = read_ledger(tables.project.state_path, source.name) or Ledger()
     state, options = ledger.state, resumed(options, ledger.state)
     plan = plan_table(tables, state, options)

@@ -20,6 +20,7 @@ from lakestow.jobs.views import view_text
 from lakestow.landing.source import LandingTable, SourceTable
 from lakestow.state.ledger import Ledger, TableState, read_ledger, stored_sources
 from lakestow.storage.delta import DeltaTable, is_delta_table
+from lakestow.storage.delta_address import own_table
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -38,6 +39,7 @@ def stored_tables(project: Project, as_of: float | None = None) -> dict[str, Rea
         state = _state(tables)
         kinds = [kind for kind in state.outputs if tables.exists(state, kind)]
         in_catalog = any(not each.layout.is_delta and each.layout.database for each in state.outputs.values())
+        in_catalog |= project.storage.is_by_name
         reads = {tables.name(kind): partial(_read, tables, kind) for kind in kinds}
         views = tables.views(state)
         if as_of is None:
@@ -45,8 +47,9 @@ def stored_tables(project: Project, as_of: float | None = None) -> dict[str, Rea
         elif kinds:
             reads |= {each: partial(_read_as_of, tables, as_of) for each in (name, *views)}
         found |= {each: Readable(read, in_catalog) for each, read in reads.items()}
-        if is_delta_table(quarantine := f"{project.storage.path}/{name}{QUARANTINE_SUFFIX}"):
-            found[name + QUARANTINE_SUFFIX] = Readable(partial(_read_delta, quarantine))
+        quarantine = own_table(project.storage, name + QUARANTINE_SUFFIX)
+        if state.quarantined if project.storage.is_by_name else is_delta_table(quarantine):
+            found[name + QUARANTINE_SUFFIX] = Readable(partial(_read_delta, quarantine), project.storage.is_by_name)
     return found
 
 
@@ -64,7 +67,8 @@ def _read_view(tables: Tables, view: str, spark: SparkSession) -> DataFrame:
     with ExitStack() as stack:
 
         def name_of(kind: Kind) -> str:
-            return stack.enter_context(sql.named(tables.open(spark, state, kind).read()))
+            table = tables.open(spark, state, kind)
+            return stack.enter_context(sql.named(table.read(), lasting=table.target.folder))
 
         return spark.sql(view_text(spark, tables, state, view, name_of))
 

@@ -1,11 +1,11 @@
 """Rewrites a table's stored rows in the layout that the settings now ask for."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from lakestow.config.layout import Layout, Place
 from lakestow.config.models import Kind
 from lakestow.errors import LakestowError
+from lakestow.files import real_path
 from lakestow.jobs.work import Work
 from lakestow.state.ledger import Former, Stored
 from lakestow.storage.shapes import check_no_files
@@ -51,7 +51,7 @@ def discard_former(work: Work) -> None:
 
 def _check_room(table: Table, successor: Table) -> None:
     old, new = table.target, successor.target
-    one, other = Path(old.place.path or old.folder), Path(new.folder)
+    one, other = real_path(old.place.path or old.folder), real_path(new.folder)
     if new.layout.is_delta and new.layout.is_managed:
         raise LakestowError("A table cannot be rebuilt as a managed Delta table. Give it a location.")
     is_named = new.layout.is_delta or new.layout.database

@@ -1,5 +1,7 @@
 """Whether the stored rows were made under the settings that hold now."""
 
+import hashlib
+import json
 from typing import Any
 
 from lakestow.config import types
@@ -16,6 +18,8 @@ def recipe_of(table: LandingTable) -> dict[str, Any]:
         include={"order_by", "op_column", "partial_updates", "snapshots", "rename", "drop", "computed", "where"},
         exclude_defaults=True,
     )
+    for key in recipe.keys() & {"computed", "where"}:  # they may hold a secret, such as a salt
+        recipe[key] = hashlib.sha256(json.dumps(recipe[key], sort_keys=True).encode()).hexdigest()
     landing = {"producer", "timestamp_column", "sequence_column", "before_prefix", "header_prefix"}
     recipe |= settings.landing.model_dump(include=landing, exclude_defaults=True)
     return recipe | {"encodings": {name.lower(): kind for name, kind in settings.encodings.items()}}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 import traceback
@@ -12,9 +13,12 @@ from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from lakestow import jvm
 from lakestow.config import units
 from lakestow.config.models import Project
+from lakestow.config.secrets import masked
 from lakestow.errors import LakestowError, cause_of
+from lakestow.files import files_at, is_local, read_bytes
 from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.session import STOPPED, Engine, cancel_tagged, tag_thread
 from lakestow.state import records
@@ -59,6 +63,8 @@ class Run:
 
         def in_thread() -> None:
             try:
+                if "SPARK_YARN_STAGING_DIR" in os.environ:  # YARN fails a driver that starts no Spark, or is slow to
+                    self.engine.spark()
                 work()
                 done.set_result(None)
             except BaseException as error:
@@ -138,7 +144,11 @@ class Run:
             if self.aborted.is_set():
                 result.state, result.error = "Canceled", STOPPED
                 return
-            result.state, result.error, result.statement = "Error", explain(error), mine.failed
+            result.state, result.error, result.statement = (
+                "Error",
+                masked(explain(error)),
+                mine.failed and masked(mine.failed),
+            )
             if busy and busy.timed_out:
                 limit = units.spelled_seconds(self.project.statement_timeout)
                 result.error = (
@@ -146,7 +156,7 @@ class Run:
                     "state. Run again, or raise that setting."
                 )
             elif traced and not isinstance(error, LakestowError):
-                self.log.add(result.name, "failed", details="".join(traceback.format_exception(error)))
+                self.log.add(result.name, "failed", details=masked("".join(traceback.format_exception(error))))
         finally:
             self.release(result.name)
             result.seconds = round(result.seconds + time.monotonic() - started, 2)
@@ -175,11 +185,12 @@ class Run:
         deadline = float("inf")
         while not done.done() and time.monotonic() < deadline:
             try:
-                wait([done], _LOOK_EVERY)
+                wait([done], _LOOK_EVERY if is_local(self.project.state_path) else 1)
                 with suppress(OSError):
                     self._keep_record(done)
                 self._cancel_what_must_stop()
             except KeyboardInterrupt:
+                self._result.interrupted = True
                 self.aborted.set()
             if self.aborted.is_set():
                 deadline = min(deadline, time.monotonic() + _GRACE)
@@ -208,7 +219,9 @@ class Run:
         if self.aborted.is_set():
             self._result.error = STOPPED
         elif isinstance(failure, Exception):
-            self._result.error = str(failure) if isinstance(failure, LakestowError | OSError) else cause_of(failure)
+            self._result.error = masked(
+                str(failure) if isinstance(failure, LakestowError | OSError) else cause_of(failure)
+            )
         result = self.ended()
         if result.error:
             self.log.add(None, result.error, "error")
@@ -219,6 +232,7 @@ class Run:
                         self.log.add(None, note, "note")
                     self.log.add(None, f"{result.command} ended: {result.state}, after {result.seconds:.1f} s")
                     self.log.save()
+                    self._keep_spark_log()
                     result.log = self.log.folder
                 records.save_finished(self.project.state_path, result)
         if isinstance(failure, LakestowError):
@@ -226,6 +240,11 @@ class Run:
         if failure:
             raise failure
         return result
+
+    def _keep_spark_log(self) -> None:
+        """The JVM writes to a local file."""
+        if not is_local(self.log.folder) and (output := jvm.output_path()):
+            files_at(self.log.folder).write(f"{self.log.folder}/{SPARK_LOG}", read_bytes(output) or b"")
 
     def _tag(self, name: str) -> str:
         return f"lakestow-{self.id}-{name}"

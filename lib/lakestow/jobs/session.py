@@ -5,21 +5,19 @@ from __future__ import annotations
 import logging
 import os
 import re
-import shutil
-import sys
 import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
-from importlib.resources import as_file, files
 from importlib.util import find_spec
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+from lakestow import jvm
 from lakestow.config.models import Project
 from lakestow.errors import LakestowError, cause_of
+from lakestow.files import is_local
 from lakestow.jobs.metastore import open_metastore
-from lakestow.jobs.versions import INSTALL, avro_package, delta_package
+from lakestow.versions import INSTALL, check_pair, delta_package
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -42,7 +40,7 @@ REQUIRED = {
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
 }
-_DELTA = {
+DELTA_SETTINGS = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
 }
@@ -66,19 +64,12 @@ def local_settings() -> dict[str, str]:
     }
 
 
-_AT_LAUNCH = (
-    "spark.driver.",
-    "spark.jars",
-    "spark.master",
-    "spark.app.",
-    "spark.files",
-    "spark.archives",
-    "spark.kerberos.",
-)
-_JVM = "-Duser.timezone=UTC -XX:+UseParallelGC"
+_SERVERLESS_TAKES = ("spark.sql.session.timeZone", "spark.sql.ansi.enabled")
+# Spark's defaults for these are right, so over Connect it is enough that nobody has changed them.
+_BY_DEFAULT = re.compile("caseSensitive|timestampType|escapedStringLiterals|ignore")
 # For little work, compiling costs more than it saves, in the JVM and in Spark.
 SMALL_WORK = {
-    "spark.driver.defaultJavaOptions": f"{_JVM} -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m",
+    "spark.driver.defaultJavaOptions": f"{jvm.OPTIONS} -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.adaptive.enabled": "false",
@@ -102,7 +93,7 @@ class Engine:
         self._run = run  # None where nothing is to be changed
         self._project = project
         self._log_path = log_path
-        self._given = spark or active_session()
+        self._given = spark or jvm.active_session()
         self._session: SparkSession | LakestowError | None = None
         self.closed = False
         self._lock = threading.Lock()
@@ -138,58 +129,86 @@ class Engine:
         self.closed = True
         self._exit.close()
 
+    @property
+    def is_connect(self) -> bool:
+        return jvm.is_connect(self._given) if self._given else bool(jvm.connect_url(self._project.spark_settings))
+
     def _with_settings(self, spark: SparkSession) -> SparkSession:
-        """A session that is already running takes only those of the project's that can still change."""
-        chosen = self._project.spark_settings if self._given else {}
-        for key, value in (chosen | REQUIRED).items():
-            before = spark.conf.get(key, None)
-            if before != value:
-                with nullcontext() if key in REQUIRED else suppress(Exception):
+        """A session that was already running takes only those of the project's that can still change."""
+        chosen, required = self._project.spark_settings if self._given or self.is_connect else {}, REQUIRED
+        if jvm.is_connect(spark):
+            required = {key: REQUIRED[key] for key in _SERVERLESS_TAKES}
+            for key in filter(_BY_DEFAULT.search, REQUIRED):
+                if (value := _setting(spark, key) or REQUIRED[key]).lower() != REQUIRED[key].lower():
+                    raise LakestowError(f"This session has {key} set to {value}, which would change values. Unset it.")
+        else:
+            self._check_local_paths(spark)
+        for key, value in (chosen | required).items():
+            if (before := _setting(spark, key)) != value:
+                with nullcontext() if key in required else suppress(Exception):
                     spark.conf.set(key, value)
                     self._exit.callback(_restore, spark, key, before)
         return spark
 
+    def _check_local_paths(self, spark: SparkSession) -> None:
+        """The driver would look on its own disk, and Spark in the cluster's file system."""
+        local = [path for path in self._project.folders if is_local(path) and not path.startswith("/Volumes/")]
+        local = [path for path in local if self._run and (path != self._project.state.path)]
+        default = cast(Any, spark)._jsc.hadoopConfiguration().get("fs.defaultFS") if local else "file:"
+        if not default.startswith("file:"):
+            raise LakestowError(
+                f"This Spark takes {local[0]} for a path in {default}. Write it with its scheme and host."
+            )
+
     def _find_or_start(self, progress: Callable[[str], None]) -> SparkSession:
         if not find_spec("pyspark"):
             raise LakestowError(f"Spark is not installed. Run {INSTALL}.")
+        from pyspark.sql import SparkSession
+
         # PySpark prints its errors as it raises them, and they may quote a row.
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
             logging.getLogger(name).disabled = True
         chosen = self._project.spark_settings
-        spark = self._join(chosen, progress) if "PYSPARK_GATEWAY_PORT" in os.environ else self._start(chosen, progress)
+        if "DATABRICKS_RUNTIME_VERSION" in os.environ:
+            self._given = SparkSession.builder.getOrCreate()
+            return self._given
+        if url := jvm.connect_url(chosen):
+            try:
+                spark = SparkSession.builder.remote(url).getOrCreate()
+            except ImportError as error:
+                raise LakestowError(f'{cause_of(error)}. Run pip install "pyspark[connect]".') from None
+        else:
+            spark = self._join(chosen, progress) if jvm.is_submitted() else self._start(chosen, progress)
         self._exit.callback(spark.stop)
         return spark
 
     def _metastore_settings(self, given: dict[str, str], progress: Callable[[str], None]) -> dict[str, str]:
-        from pyspark import SparkContext
-
         if not self.metastore:
             return {}
         return open_metastore(
             self._project,
             self._run,
             given,
-            SparkContext._jvm,
+            jvm.start(),
             self._exit,
             lambda holder: progress(f"waiting for {holder}"),
         )
 
     def _join(self, chosen: dict[str, str], progress: Callable[[str], None]) -> SparkSession:
-        """Under spark-submit the JVM is running, with the jars and settings that it was given."""
-        from pyspark import SparkConf, SparkContext, __version__
+        from pyspark import SparkConf, __version__
         from pyspark.sql import SparkSession
 
-        SparkContext._ensure_initialized()
+        view = jvm.start()
         conf = SparkConf()
-        is_local = conf.get("spark.master", "").startswith("local")
-        for key, value in (_DELTA | (local_settings() if is_local else {}) | chosen).items():
+        check_pair(__version__, ",".join(conf.get(key, "") for key in ("spark.jars", "spark.jars.packages")).split(","))
+        on_one_machine = conf.get("spark.master", "").startswith("local")
+        for key, value in (DELTA_SETTINGS | (local_settings() if on_one_machine else {}) | chosen).items():
             conf.setIfMissing(key, value)
-        if is_local:
+        if on_one_machine:
             conf.setIfMissing("spark.log.level", "OFF")
         # Hive's SerDes and ORC follow the JVM's own zone.
         conf.setIfMissing("spark.executor.defaultJavaOptions", "-Duser.timezone=UTC")
-        jvm: Any = SparkContext._jvm
-        jvm.java.util.TimeZone.setDefault(jvm.java.util.TimeZone.getTimeZone("UTC"))
+        view.java.util.TimeZone.setDefault(view.java.util.TimeZone.getTimeZone("UTC"))
         conf.setAll(list(self._metastore_settings(dict(conf.getAll()), progress).items()))
         spark = SparkSession.builder.config(conf=conf).getOrCreate()
         try:
@@ -202,75 +221,52 @@ class Engine:
         return spark
 
     def _start(self, chosen: dict[str, str], progress: Callable[[str], None]) -> SparkSession:
-        from pyspark import SparkConf, SparkContext, __version__
-        from pyspark.java_gateway import launch_gateway
+        from pyspark import SparkConf
         from pyspark.sql import SparkSession
 
-        home = os.environ.get("JAVA_HOME")
-        if not shutil.which(f"{home}/bin/java" if home else "java"):
-            where = f"JAVA_HOME ({home}) holds no Java" if home else "Java is not installed"
-            raise LakestowError(f"{where}. Install Java 17 or 21, such as the package openjdk-17-jre-headless.")
-        progress("starting Spark")
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        scratch = self._exit.enter_context(tempfile.TemporaryDirectory(prefix="lakestow-"))
-        ivy = self._exit.enter_context(as_file(files(__package__) / "ivysettings.xml"))
-        packages = [
-            delta_package(__version__),
-            avro_package(__version__),
-            *filter(None, [chosen.pop("spark.jars.packages", None)]),
-        ]
         settings = {
             "spark.app.name": f"lakestow {self._project.project}",
-            "spark.master": "local[*]",
-            "spark.driver.memory": "2g",
-            "spark.driver.host": "127.0.0.1",
-            "spark.driver.bindAddress": "127.0.0.1",
-            "spark.jars.packages": ",".join(packages),
-            "spark.jars.ivySettings": str(ivy),
-            "spark.sql.warehouse.dir": scratch,
+            "spark.sql.warehouse.dir": self._exit.enter_context(tempfile.TemporaryDirectory(prefix="lakestow-")),
             # Whole lines pass through Spark's shuffle files before their sensitive fields are dropped.
             "spark.io.encryption.enabled": str(bool(self._project.sensitive_columns)).lower(),
         }
-        settings |= SMALL_WORK if self.small else {"spark.driver.defaultJavaOptions": _JVM}
-        conf = SparkConf(loadDefaults=False).setAll(list((settings | _DELTA | local_settings() | chosen).items()))
-        # These go on the JVM's command line, where others can read them. The rest may hold secrets.
-        at_launch = SparkConf(loadDefaults=False).setAll(
-            [each for each in conf.getAll() if each[0].startswith(_AT_LAUNCH)]
-        )
-        Path(self._log_path).parent.mkdir(parents=True, exist_ok=True)
+        if chosen.get("spark.master", "local").startswith("local"):
+            settings |= local_settings() | dict.fromkeys(("spark.driver.host", "spark.driver.bindAddress"), "127.0.0.1")
+            settings |= SMALL_WORK if self.small else {}
+        else:
+            settings["spark.executor.defaultJavaOptions"] = "-Duser.timezone=UTC"
+        settings |= DELTA_SETTINGS | chosen
+        jvm.check_installed()
+        progress("starting Spark")
+        jvm.start(settings, self._log_path if is_local(self._log_path) else None)
+        settings = jvm.s3_settings() | {key: value for key, value in settings.items() if key != "spark.jars.packages"}
         try:
-            with Path(self._log_path).open("ab") as log:
-                gateway = SparkContext._gateway or launch_gateway(at_launch, {"stdout": log, "stderr": log})
-            SparkContext._ensure_initialized(gateway=gateway)
-            metastore = self._metastore_settings(dict(SparkConf().getAll()) | chosen, progress)
-            conf.setAll(list((metastore | chosen).items()))
-            return SparkSession.builder.config(conf=conf).getOrCreate()
+            settings |= self._metastore_settings(dict(SparkConf().getAll()) | chosen, progress) | chosen
+            return SparkSession.builder.config(map=dict(settings)).getOrCreate()
         except LakestowError:
             raise
         except Exception as error:
-            output = Path(self._log_path).read_text(errors="replace") + f"\n{error}"
-            said = re.search(r"(?m)^.*(?:Error|Exception|Invalid).*", output)
-            raise LakestowError(
-                "Spark did not start. It needs Java 17 or 21 and, the first time, Maven Central for Delta's jars."
-                + (f" It said: {said[0].strip()[:300]}" if said else "")
-            ) from None
-
-
-def active_session() -> SparkSession | None:
-    """Of a notebook or a platform. Where there is one, PySpark is loaded already."""
-    with suppress(Exception):
-        return sys.modules["pyspark.sql"].SparkSession.active()  # type: ignore[no-any-return]
-    return None
+            raise jvm.not_started(error) from None
 
 
 def tag_thread(spark: SparkSession, tag: str) -> None:
     """Marks the jobs that this thread starts from now on."""
-    spark.sparkContext.setJobGroup(tag, tag, interruptOnCancel=True)
+    if jvm.is_connect(spark):
+        spark.clearTags()
+        spark.addTag(tag)
+    else:
+        spark.sparkContext.setJobGroup(tag, tag, interruptOnCancel=True)
 
 
 def cancel_tagged(spark: SparkSession, tag: str) -> None:
     with suppress(Exception):  # the session may be gone, and its jobs with it
-        spark.sparkContext.cancelJobGroup(tag)
+        (spark.interruptTag if jvm.is_connect(spark) else spark.sparkContext.cancelJobGroup)(tag)
+
+
+def _setting(spark: SparkSession, key: str) -> str | None:
+    with suppress(Exception):  # serverless compute will not even show most
+        return spark.conf.get(key, None)
+    return None
 
 
 def _restore(spark: SparkSession, key: str, value: str | None) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from lakestow.config.models import Project
 from lakestow.errors import SettingsError
+from lakestow.files import files_at
 from lakestow.jobs.choosing import chosen_tables, selected
 from lakestow.jobs.land import land_tables
 from lakestow.jobs.options import StoreOptions
@@ -25,6 +26,11 @@ from lakestow.state.runs import RunResult, TableResult
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+_NOT_EXCLUSIVE = (
+    "This file system cannot promise that only one of two runs that start together gets a table. Start one run at a "
+    "time, or put state.path on HDFS, or on S3 with Hadoop 3.4.2 or later."
+)
 
 
 def store(
@@ -58,6 +64,8 @@ def begin(run: Run) -> Discovery | None:
         chosen_tables(found, options.tables)
     if not options.dry_run:
         check_owner(project, claim=True)
+        if not files_at(project.state_path).is_exclusive:
+            run.note([_NOT_EXCLUSIVE])
         with suppress(OSError):
             bury_dead_runs(project.state_path)
             remove_runs_before(project.state_path, time.time() - project.state.retention)

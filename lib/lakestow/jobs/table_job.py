@@ -6,6 +6,7 @@ from functools import partial
 
 from lakestow.documents import DamagedError
 from lakestow.errors import LakestowError
+from lakestow.jobs import connect
 from lakestow.jobs.compaction import compact_table, is_compaction_due
 from lakestow.jobs.failures import explain
 from lakestow.jobs.journal import START_AGAIN, Journal
@@ -39,6 +40,8 @@ class TableJob:
     def plan(self) -> int:
         """Returns about how many bytes there are to read, stored ones included."""
         with self._reporting():
+            if self._run.engine.is_connect:
+                connect.check_table(self._table.settings)
             self._ledger, self._plan = self._read_ledger(), None
             if not self._options.stores:
                 self._plan = TablePlan((self._ledger or Ledger()).state, applies=False)
@@ -138,6 +141,8 @@ class TableJob:
             self._measure(work)
 
     def _measure(self, work: Work) -> None:
+        if work.project.storage.is_by_name:  # only the catalog sees its files
+            return
         partitions: list[list[int]] = []
         rows, state = None, work.journal.state
         for kind in state.outputs:

@@ -77,6 +77,8 @@ class Tables:
 
     def exists(self, state: TableState, kind: Kind) -> bool:
         target = self.target(state, kind)
+        if target.layout.is_by_name:  # only Spark can tell, and does when the table is used
+            return True
         return is_delta_table(delta_path(target)) if target.layout.is_delta else is_hive_table(target)
 
     def open(self, spark: SparkSession, state: TableState, kind: Kind) -> Table:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from lakestow.errors import LakestowError
 from lakestow.jobs.actions import is_ours
+from lakestow.jobs.journal import START_AGAIN
 from lakestow.jobs.outputs import catch_up, follow_keep
 from lakestow.jobs.plan import TablePlan
 from lakestow.jobs.rebuild import discard_former, rebuild_table
@@ -40,6 +41,9 @@ def check_tables(work: Work, repair: bool, ledger_holds: bool = True) -> None:
     """Refuses tables that are out of step with the ledger or the catalog. `repair` tells the catalog what it lost."""
     journal = work.journal
     if ledger_holds:
+        for table in _kept(work, delta=True) if repair and not journal.state.action else ():
+            if table.target.layout.is_by_name and not table.exists():
+                raise LakestowError(f"The table {table.entry.shown} is gone. {START_AGAIN}")
         journal.check_log_agrees(work.log_of(journal.state))
         for kind in work.source.settings.keep:
             is_new = not journal.state.stored and kind == "current"

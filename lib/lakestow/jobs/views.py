@@ -65,7 +65,7 @@ def free_bare_name(work: Work) -> None:
 def _waiting(spark: SparkSession, tables: Tables, state: TableState) -> list[str]:
     if not (waiting := state.waiting):
         return []
-    log = ChangeLog(spark, tables.project.storage.path, tables.source.name, state.generation)
+    log = ChangeLog(spark, tables.project.storage, tables.source.name, state.generation)
     wanted = f"{BATCH} > {waiting.resolved} AND {BATCH} <= {waiting.seen} AND {is_since_reload(state.horizon)}"
     logged = f"(SELECT * FROM {log.name} WHERE {wanted}) logged"
     resolved = DeltaTable(spark, log.resolved_path).name

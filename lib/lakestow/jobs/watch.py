@@ -38,7 +38,7 @@ def watch(
     progress: Progress = lambda table, doing: None,
     on_batch: Callable[[TableResult], None] = lambda result: None,
     on_note: Callable[[str], None] = lambda note: None,
-    publish: Callable[[Run], None] = lambda run: None,
+    publish: Callable[[Run, bool], None] = lambda run, is_ending: None,
 ) -> RunResult:
     """Runs until `stop` is set and the batches under way are done. Gives each table's totals and last state."""
     run = Run(project, replace(options, one_batch=True), progress)
@@ -50,7 +50,7 @@ def watch(
             while not stop.is_set() and not run.aborted.is_set():
                 watcher.turn(stop)
             watcher.finish()
-        publish(run)
+        publish(run, True)
 
     return run.supervise(keep_going, spark)
 
@@ -64,7 +64,7 @@ class _Watcher:
     aside: ThreadPoolExecutor  # for landing and publishing, which must not take a table's turn
     on_batch: Callable[[TableResult], None]
     on_note: Callable[[str], None]
-    publish: Callable[[Run], None]
+    publish: Callable[[Run, bool], None]
     _last: dict[str, TableResult] = field(default_factory=dict)
     _publishing: Future[None] | None = None
     _next_publishing: float = 0
@@ -122,7 +122,7 @@ class _Watcher:
             publishing.result()
         elif not self._publishing and self._has_news and time.monotonic() >= self._next_publishing:
             self._next_publishing, self._has_news = time.monotonic() + _PUBLISH_EVERY, False
-            self._publishing = self.aside.submit(self.publish, self.run)
+            self._publishing = self.aside.submit(self.publish, self.run, False)
 
     def _poll(self) -> None:
         project = self.run.project

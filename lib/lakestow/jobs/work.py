@@ -16,7 +16,6 @@ from lakestow.changes.record import CHANGED_AT, FILE, OP, POSITION, STORED_COLUM
 from lakestow.changes.resolve import in_force, outcomes
 from lakestow.config.models import QUARANTINE_SUFFIX, RESERVED_PREFIX, Kind, Project
 from lakestow.errors import LakestowError
-from lakestow.files import files_at
 from lakestow.jobs.journal import Journal
 from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.pending import record_of
@@ -31,7 +30,9 @@ from lakestow.landing.source import LandingTable
 from lakestow.landing.truncates import new_truncates
 from lakestow.state.ledger import Reflects, TableState
 from lakestow.state.runs import TableResult
+from lakestow.statements import statement
 from lakestow.storage.delta import DeltaTable
+from lakestow.storage.delta_address import own_table
 from lakestow.storage.log import ChangeLog
 from lakestow.storage.table import Hints, Table, make_room
 
@@ -93,7 +94,7 @@ class Work:
         if kind == "current":
             return rows
         own = {name: each for name, each in sql.column_types(rows).items() if not name.startswith(RESERVED_PREFIX)}
-        with sql.named(rows) as name:
+        with sql.named(rows, lasting=table.target.folder) as name:
             return self.spark.sql(live_rows(kind, name, Schema(own, state.schema.keys), state.floor))
 
     def guard_partitions(self, rows: DataFrame, keys: list[str], state: TableState, kind: Kind = "current") -> None:
@@ -114,7 +115,7 @@ class Work:
             )
 
     def log_of(self, state: TableState) -> ChangeLog:
-        return ChangeLog(self.spark, self.project.storage.path, self.source.name, state.generation)
+        return ChangeLog(self.spark, self.project.storage, self.source.name, state.generation)
 
     def routes(self, plan: TablePlan) -> tuple[list[Piece], list[Piece]]:
         """The files that go straight to the table, and those that go through the log.
@@ -159,7 +160,9 @@ class Work:
         if "history" in layouts:
             ignored_columns(self.source, output.schema)
         if mapped:
-            output.outcomes.write.format("noop").mode("overwrite").save()
+            computed = "".join(f", {value} AS {sql.name(name)}" for name, value in settings.computed.items())
+            with statement(f"SELECT *{computed} FROM {self.source.name} WHERE {settings.where or 'true'}"):
+                output.outcomes.write.format("noop").mode("overwrite").save()
         dated = output.outcomes.withColumn(CHANGED_AT, expr(f"coalesce({CHANGED_AT}, {WRITTEN_AT})"))
         for kind in {layout.partition: kind for kind, layout in reversed(layouts.items())}.values():
             self.guard_partitions(replace(output, outcomes=dated).live_rows(), schema.keys, state, kind)
@@ -188,12 +191,12 @@ class Work:
         """Its rows were read under the old settings, and may hold a column that is now sensitive."""
         if self.journal.state.quarantined or self.source.settings.on_bad_rows == "quarantine":
             self.journal.check_lease()
-            if DeltaTable(self.spark, self._quarantine_path).last_batch():
-                files_at(self._quarantine_path).delete(self._quarantine_path)
+            if self.quarantine.last_batch():
+                self.quarantine.address.delete()
 
     @property
-    def _quarantine_path(self) -> str:
-        return f"{self.project.storage.path}/{self.source.name}{QUARANTINE_SUFFIX}"
+    def quarantine(self) -> DeltaTable:
+        return DeltaTable(self.spark, own_table(self.project.storage, self.source.name + QUARANTINE_SUFFIX))
 
     def _quarantine(self, bad: DataFrame | None, state: TableState) -> TableState:
         """Keeps bad rows before their batch commits. They are keyed by place, so a repeat adds none."""
@@ -203,7 +206,7 @@ class Work:
         count = rows.selectExpr(f"count({POSITION})").collect()[0][0]
         if not count:
             return state
-        table = DeltaTable(self.spark, self._quarantine_path)
+        table = self.quarantine
         self.journal.check_lease()
         if table.exists():
             table.put_and_remove(rows, QUARANTINE, Hints())

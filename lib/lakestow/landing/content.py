@@ -1,26 +1,21 @@
 """What the driver reads of a landing file to tell whether, and how, it has changed."""
 
 import codecs
-import hashlib
 
 from lakestow.files import FileInfo, files_at
 
-_CHUNK = 1 << 20
 _GZIP_HEADER = 10
 _GZIP_NAMED = 0x08
 
 
 def fingerprint(info: FileInfo, end: int) -> str:
     """A digest of a file's first bytes. A gzip header is left out: it holds when the file was packed."""
-    digest = hashlib.sha256()
-    with files_at(info.path).open(info.path) as stream:
-        if info.path.endswith(".gz"):
-            head = stream.read(1024)
-            named = len(head) > _GZIP_HEADER and head[3] & _GZIP_NAMED
-            stream.seek(min(end, head.find(b"\0", _GZIP_HEADER) + 1 if named else _GZIP_HEADER))
-        while chunk := stream.read(min(_CHUNK, end - stream.tell())):
-            digest.update(chunk)
-    return digest.hexdigest()[:32]
+    start = 0
+    if info.path.endswith(".gz"):
+        head = bytes_at(info, 0, 1024)
+        named = len(head) > _GZIP_HEADER and head[3] & _GZIP_NAMED
+        start = min(end, head.find(b"\0", _GZIP_HEADER) + 1 if named else _GZIP_HEADER)
+    return files_at(info.path).digest(info.path, start, end)[:32]
 
 
 def bytes_at(info: FileInfo, start: int, count: int) -> bytes:

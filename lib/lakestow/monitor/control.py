@@ -17,6 +17,7 @@ from lakestow.changes.record import Schema
 from lakestow.config.models import Project
 from lakestow.documents import Document, read_document
 from lakestow.errors import LakestowError, cause_of
+from lakestow.jobs import connect
 from lakestow.jobs.readable import Readable
 from lakestow.jobs.running import Run
 from lakestow.jobs.tables import Tables
@@ -135,10 +136,11 @@ def control_readables(project: Project) -> dict[str, Readable]:
 
 class _Published(Document):
     tables: dict[str, Stored] = Field(default_factory=dict)
+    run: str = ""  # the last with work that they show as ended
     digests: dict[str, str] = Field(default_factory=dict)
 
 
-def publish(run: Run) -> None:
+def publish(run: Run, is_ending: bool = True) -> None:
     """After a run that had work, or when the tables are not yet as the settings ask."""
     project, path = run.project, f"{run.project.state_path}/control.json"
     if not project.control_tables or run.options.dry_run or run.aborted.is_set():
@@ -146,16 +148,25 @@ def publish(run: Run) -> None:
     settings = project.control_settings
     lease = Lease(project.state_path, "_control", "The control tables' folder", guard=partial(run.check, "_control"))
     openers = {n: Tables(project, LandingTable(n, SourceTable("", n), settings), lease.check) for n in CONTROL_TABLES}
-    layouts = {name: each.layout for name, each in (read_document(_Published, path) or _Published()).tables.items()}
-    if run.log.is_empty and layouts == {name: each.wanted("current") for name, each in openers.items()}:
+    last = read_document(_Published, path) or _Published()
+    worked = max(
+        (each.run for each in recent_runs(project.state_path, 2, with_work=True) if each.state != "Running"), default=""
+    )
+    fits = all(
+        name in last.tables and last.tables[name].layout == each.wanted("current") for name, each in openers.items()
+    )
+    if run.log.is_empty and fits and worked <= last.run:  # one that was aborted could not publish
         return
-    result = run.ended()
+    if run.engine.is_connect:
+        connect.check_table(settings)
+    result = run.ended() if is_ending else run.result()
     run.engine.metastore |= bool(project.storage.database)
     with lease.held(run.id, project.state.lease_wait, lambda holder: None):
         published = read_document(_Published, path) or _Published()
         try:
             with ThreadPoolExecutor(project.parallel_tables) as pool:
                 list(pool.map(lambda tables: _publish_table(run, result, tables, published), openers.values()))
+            published.run = max(worked, run.id if is_ending else "")
         except Exception as error:
             reason = str(error) if isinstance(error, LakestowError) else f"{cause_of(error)}."
             raise LakestowError(f"The control tables were not published: {reason}") from None

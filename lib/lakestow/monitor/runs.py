@@ -36,7 +36,7 @@ def find_run(project: Project, run: str | None, patterns: tuple[str, ...] = ("%"
     check_owner(project)
     if run:
         if "/" in run or not (named := read_run(project.state_path, run)):
-            raise SettingsError(f"There is no run {run}. lakestow log --runs lists them.")
+            raise SettingsError(f"There is no run {run}. log --runs lists them, and log --tables finds a table's.")
         return named
     for each in recent_runs(project.state_path, 1 if patterns == ("%",) else _SEARCHED_RUNS, with_work=True):
         if patterns == ("%",) or matches(patterns, [table.name for table in each.tables]):

@@ -13,17 +13,18 @@ from pydantic import BaseModel
 
 from lakestow import __version__
 from lakestow.config.models import Project, TableSettings
+from lakestow.config.secrets import MASK, is_secret_name, masked
 from lakestow.config.section import Section
 
-MASK = "***"
 _PACKAGES = ("pyspark", "delta-spark", "pyarrow", "pydantic")
-_SECRET_NAME = re.compile(r"(?i)secret|passw|pwd$|token|credential|(access|account|api|private)[._-]?key|\bsas\b")
 _SECRET_PART = re.compile(
-    r"(?i)((?:secret|password|pwd|token|sig)\w*\W{0,3}=\W?)[^\s&;,'\"]+|(://[^/:@\s]+:)[^/@\s]+(?=@)"
+    r"(?i)((?:secret|password|pwd|token|sig)\w*\W{0,3}=\W?)[^\s&;,'\"]+|(://[^/:@\s]+:)[^/\s]+(?=@)"
 )
 # Any of Spark's thousands of settings may hold a secret, so only what cannot be one is shown.
-_PLAIN_SPARK = re.compile(r"spark\.(master|app\.name|jars.*|yarn\.queue|sql\.(?!catalog)[\w.]*|databricks\.delta\..*)")
-_PLAIN_VALUE = re.compile(r"(?i)true|false|\d{1,9}(\.\d+)? ?[a-z]{0,3}")
+_PLAIN_SPARK = re.compile(
+    r"spark\.(master|serializer|app\.name|jars.*|yarn\.queue|sql\.(?!catalog)[\w.]*|databricks\.delta\..*)"
+)
+_PLAIN_VALUE = re.compile(r"(?i)true|false|\d{1,5}(\.\d+)? ?[a-z]{0,3}")
 
 
 class Setting(BaseModel):
@@ -38,18 +39,17 @@ class Settings(BaseModel):
 
 
 def settings(project: Project) -> Settings:
-    """Under `defaults` is all that a table has unless it says otherwise, and under `tables` what it says."""
+    """Of a project that was loaded with ${NAME} left as it is.
+
+    Under `defaults` is all that a table has unless it says otherwise, and under `tables` what it says.
+    """
     found = [each for each in _walk(project, "") if not each.key.startswith(("tables", "defaults.landing."))]
     found += [each for each in _walk(project.defaults.landing, "defaults.landing.") if not each.default]
     for name, table in project.tables.items():
         found += [each for each in _walk(table, f"tables.{name}.") if not each.default]
     for each in found:
         each.value = project.state_path if each.key == "state.path" else each.value
-    secrets = [
-        value for name, value in os.environ.items() if _SECRET_NAME.search(name) and name not in ("PWD", "OLDPWD")
-    ]
-    for each in found:
-        each.value = _masked(each.key, each.value, [secret for secret in secrets if len(secret) > 5])
+        each.value = _masked(each.key, each.value)
     return Settings(versions=versions(), settings=found)
 
 
@@ -90,16 +90,16 @@ def _walk(section: Section, prefix: str) -> Iterator[Setting]:
             yield Setting(key=key, value=values.get(name), default=is_default)
 
 
-def _masked(key: str, value: Any, secrets: list[str]) -> Any:
+def _masked(key: str, value: Any) -> Any:
     if isinstance(value, list):
-        return [_masked(key, item, secrets) for item in value]
+        return [_masked(key, item) for item in value]
     if not isinstance(value, str):
         return value
+    if re.fullmatch(r"\$\{\w+\}", value):
+        return value
     is_free = key.startswith("spark.") or ".serde_properties." in key
-    if set(value) == {"*"} or (is_free and _SECRET_NAME.search(key)):
+    if set(value) == {"*"} or (is_free and is_secret_name(key)):
         return MASK
     if key.startswith("spark.") and not (_PLAIN_SPARK.fullmatch(key[6:]) or _PLAIN_VALUE.fullmatch(value)):
         return MASK
-    for secret in secrets:
-        value = value.replace(secret, MASK)
-    return _SECRET_PART.sub(lambda match: (match[1] or match[2]) + MASK, value)
+    return _SECRET_PART.sub(lambda match: (match[1] or match[2]) + MASK, masked(value))

@@ -13,9 +13,10 @@ from lakestow.jobs.pending import may_have_changed
 from lakestow.jobs.plan import is_due
 from lakestow.jobs.survey import find_tables
 from lakestow.landing.copies import read_copy
-from lakestow.landing.source import LandingTable
+from lakestow.landing.discovery import Discovery
+from lakestow.landing.source import LandingTable, SourceTable
 from lakestow.state.footprint import Footprint, read_footprint
-from lakestow.state.ledger import Ledger, read_ledger
+from lakestow.state.ledger import Ledger, read_ledger, stored_sources
 from lakestow.state.owner import check_owner
 from lakestow.state.records import died_with, recent_runs, unfinished_runs
 from lakestow.state.runs import STATES, LastResult, RunResult, State, TableResult, last_result, now, tables_with_results
@@ -52,10 +53,12 @@ class Status(BaseModel):
     totals: dict[State, int]
     tables: list[TableStatus]
     notes: list[str]
+    error: str | None = None  # why the landing zone could not be looked at
 
     def problems(self, max_lag: float | None = None) -> list[str]:
         """What someone should look at."""
-        found = [f"{table.name} is {table.state}" for table in self.tables if table.state in ("Error", "Canceled")]
+        found = ["the landing zone cannot be read"] * bool(self.error)
+        found += [f"{t.name} {'was aborted' if t.state == 'Canceled' else 'failed'}" for t in self.tables if t.error]
         late = (table for table in self.tables if max_lag is not None and table.lag_seconds > max_lag)
         found += [f"{table.name} is {brief_duration(table.lag_seconds)} behind" for table in late]
         return found + [f"run {run.run} is {run.state}" for run in self.runs if run.error]
@@ -71,7 +74,15 @@ def brief_duration(seconds: float) -> str:
 def status(project: Project, patterns: tuple[str, ...] = ("%",), own_run: RunResult | None = None) -> Status:
     """`own_run` is the caller's, which knows better than its record."""
     check_owner(project)
-    state_path, found = project.state_path, find_tables(project)
+    state_path, unreadable = project.state_path, None
+    try:
+        found = find_tables(project)
+    except (LakestowError, OSError) as error:  # all that the state folder knows is still worth showing
+        stored = stored_sources(state_path)
+        found = Discovery(
+            {name: LandingTable(name, SourceTable("", name), project.settings_of(name)) for name in stored}
+        )
+        unreadable = str(error)
     runs = {
         run.run: run for run in [*recent_runs(state_path, 1), *unfinished_runs(state_path), *filter(None, [own_run])]
     }
@@ -90,7 +101,8 @@ def status(project: Project, patterns: tuple[str, ...] = ("%",), own_run: RunRes
                 raise LakestowError(found.clashes[name])
             if name in found.tables:
                 _add_what_waits(table, project, found.tables[name])
-            _add_last_result(table, under_way.get(name) or _last(state_path, name))
+            _add_last_result(table, _last(state_path, name))
+            _add_last_result(table, under_way.get(name))
         except LakestowError as error:
             table.state, table.error = "Error", str(error)
     return Status(
@@ -99,7 +111,8 @@ def status(project: Project, patterns: tuple[str, ...] = ("%",), own_run: RunRes
         runs=[run.model_copy(update={"tables": []}) for _, run in sorted(runs.items())],
         totals={state: sum(table.state == state for table in tables) for state in STATES},
         tables=tables,
-        notes=found.notes,
+        notes=[unreadable] if unreadable else found.notes,
+        error=unreadable,
     )
 
 
@@ -143,7 +156,9 @@ def _add_last_result(table: TableStatus, last: LastResult | None) -> None:
     if result.state == "Loading" and result.started:
         table.seconds = round((now() - last.at).total_seconds(), 1)
     if result.state != "Completed":
-        table.state, table.error, table.statement = result.state, result.error, result.statement
+        table.state = result.state
+    if result.error:  # it stays while the table is tried again
+        table.error, table.statement = result.error, result.statement
 
 
 def _time(seconds: float) -> datetime:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import psutil
+from pydantic import Field
 
 from lakestow.documents import DamagedError, Document, read_document
 from lakestow.errors import LakestowError
@@ -26,6 +27,9 @@ class Holder(Document):
     run: str
     host: str
     pid: int
+    pids: str = Field(
+        default_factory=lambda: _pids()
+    )  # which processes it can see; containers may share a host's name, and not its processes
     process_started: float
     renewed: float
     released: bool = False
@@ -39,7 +43,7 @@ class Holder(Document):
     def alive(self) -> bool:
         if self.released or time.time() - self.renewed > EXPIRES_AFTER:
             return False
-        if self.host != socket.gethostname():
+        if (self.host, self.pids) != (socket.gethostname(), _pids()):
             return True
         try:
             process = psutil.Process(self.pid)
@@ -128,3 +132,7 @@ class Lease:
 
     def _path(self, number: int) -> str:
         return f"{self._folder}/{number}.json"
+
+
+def _pids() -> str:
+    return os.path.realpath("/proc/self/ns/pid").rpartition("/")[2]

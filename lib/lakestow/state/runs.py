@@ -122,6 +122,7 @@ class RunResult(Document):
     tables: list[TableResult] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
     log: str | None = None
+    interrupted: bool = Field(False, exclude=True)  # by Ctrl-C
 
     @property
     def ok(self) -> bool:

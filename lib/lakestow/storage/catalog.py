@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from lakestow.statements import execute
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+_USING = threading.Lock()
 _VIEW_MARK = "lakestow.view"
 
 
@@ -29,19 +31,27 @@ class CatalogName:
     def quoted(self) -> str:
         if not self.name.isascii():
             raise LakestowError(f"A catalog takes only ASCII names. Give {self.name} another, with source_table.")
-        return f"{sql.name(self.database)}.{sql.name(self.name)}"
+        return f"{self._database}.{sql.name(self.name)}"
+
+    @property
+    def _database(self) -> str:
+        return ".".join(map(sql.name, self.database.split(".")))
+
+    def neighbours(self) -> list[str]:
+        """The names in its database."""
+        return [row.tableName for row in self.spark.sql(f"SHOW TABLES IN {self._database}").collect()]
 
     def exists(self) -> bool:
         return self.spark.catalog.tableExists(self.quoted)
 
     def make_database(self) -> None:
-        if not self.spark.catalog.databaseExists(sql.name(self.database)):
-            execute(self.spark, f"CREATE DATABASE IF NOT EXISTS {sql.name(self.database)}")
+        if not self.spark.catalog.databaseExists(self._database):
+            execute(self.spark, f"CREATE DATABASE IF NOT EXISTS {self._database}")
 
     def database_folder(self) -> str:
-        if not self.spark.catalog.databaseExists(sql.name(self.database)):
+        if not self.spark.catalog.databaseExists(self._database):
             return f"{plain_path(str(self.spark.conf.get('spark.sql.warehouse.dir')))}/{self.database}.db"
-        facts = dict(map(tuple, self.spark.sql(f"DESCRIBE DATABASE {sql.name(self.database)}").collect()))
+        facts = dict(map(tuple, self.spark.sql(f"DESCRIBE DATABASE {self._database}").collect()))
         return plain_path(facts["Location"])
 
     def facts(self, partition: str = "") -> dict[str, str]:
@@ -54,9 +64,13 @@ class CatalogName:
     def run(self, statement: str) -> None:
         """Runs a user's statement, in which bare names are this database's."""
         self.make_database()
-        session = self.spark.newSession()
-        execute(session, f"USE {sql.name(self.database)}")
-        execute(session, statement)
+        with _USING:  # all other statements name their database
+            before = self.spark.sql("SELECT current_catalog(), current_database()").collect()[0]
+            execute(self.spark, f"USE {self._database}")
+            try:
+                execute(self.spark, statement)
+            finally:
+                execute(self.spark, f"USE {'.'.join(map(sql.name, before))}")
 
     def define_view(self, text: str) -> None:
         if self.exists() and not self._is_our_view():

@@ -1,4 +1,4 @@
-"""Delta tables, reached by path and through SQL alone."""
+"""Delta tables, through SQL and the DataFrame API alone."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from urllib.parse import unquote
 
 from lakestow import sql
 from lakestow.changes.record import OP, POSITION, STORED_COLUMNS, Schema
-from lakestow.files import files_at, read_bytes, unglobbed
+from lakestow.files import read_bytes, unglobbed
 from lakestow.statements import execute, statement
+from lakestow.storage.delta_address import APPLICATION, ByName, ByPath, commits, is_name
 from lakestow.storage.partitions import Partitioner, gathered
 from lakestow.storage.shapes import Columns, is_widened, missing, reshaped, spelled, union
 from lakestow.storage.table import Hints, Written, differs, not_older
@@ -19,51 +20,46 @@ from lakestow.storage.table import Hints, Written, differs, not_older
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-_APPLICATION = "lakestow"
 _INDEXED_COLUMNS = 32  # Delta keeps statistics for this many, unless it is told which
 _NEEDS_MAPPING = re.compile(r"[ ,;{}()=\n\t]")
 
 
-def _commits(path: str) -> list[str]:
-    folder = f"{path}/_delta_log"
-    return [f"{folder}/{name}" for name in files_at(path).children(folder) if re.fullmatch(r"\d+\.json", name)]
-
-
 def is_delta_table(path: str) -> bool:
-    return bool(_commits(path))
+    return bool(commits(path))
 
 
 @dataclass
 class DeltaTable:
     spark: SparkSession
-    path: str
+    path: str  # or its quoted name
     deletion_vectors: bool = False
     partitioner: Partitioner = field(default_factory=Partitioner)
 
     @property
+    def address(self) -> ByPath | ByName:
+        return (ByName if is_name(self.path) else ByPath)(self.spark, self.path)
+
+    @property
     def name(self) -> str:
-        return f"delta.{sql.name(self.path)}"
+        return self.address.name
 
     def exists(self) -> bool:
-        return is_delta_table(self.path)
+        return self.address.exists()
 
     def version(self) -> int:
-        return max((int(commit.rpartition("/")[2].removesuffix(".json")) for commit in _commits(self.path)), default=0)
+        return self.address.version()
 
     def last_batch(self) -> int:
-        # SQL has no way to ask for a transaction version, so it is read from the commits.
-        for commit in reversed(_commits(self.path)):
-            for line in (read_bytes(commit) or b"").splitlines():
-                if line.startswith(b'{"txn"') and (txn := json.loads(line)["txn"])["appId"] == _APPLICATION:
-                    return int(txn["version"])
-        return 0
+        return self.address.last_batch()
 
     def appended(self, batch: int, schema: Schema) -> DataFrame | None:
         """The rows of the last commit, if that was this batch's plain append.
 
         Its files are read as Parquet, which spares Delta the work of rebuilding the table's state.
         """
-        actions = [json.loads(line) for line in (read_bytes(_commits(self.path)[-1]) or b"").splitlines()]
+        if is_name(self.path):
+            return None
+        actions = [json.loads(line) for line in (read_bytes(commits(self.path)[-1]) or b"").splitlines()]
         added = [f"{self.path}/{unquote(action['add']['path'])}" for action in actions if "add" in action]
         ours = any(action.get("txn", {}).get("version") == batch for action in actions)
         if (
@@ -78,7 +74,7 @@ class DeltaTable:
         return self.spark.read.schema(spelled(schema.columns)).parquet(*map(unglobbed, added))
 
     def read_whole(self) -> DataFrame:
-        return self.spark.read.format("delta").load(self.path)
+        return self.address.read()
 
     def read(self, schema: Schema | None = None) -> DataFrame:
         rows = self.partitioner.taken_from(self.read_whole())
@@ -141,13 +137,14 @@ class DeltaTable:
         return wanted
 
     def _write(self, rows: DataFrame, mode: str, batch: int | None, options: dict[str, str]) -> None:
-        once = {"txnAppId": _APPLICATION, "txnVersion": str(batch)} if batch else {}
+        once = {"txnAppId": APPLICATION, "txnVersion": str(batch)} if batch else {}
         by = list(self.partitioner.expressions(sql.column_types(rows))) if self.partitioner.spec else []
-        writer = gathered(self.partitioner.added_to(rows), by).write.format("delta").mode(mode)
+        whole = gathered(self.partitioner.added_to(rows), by)
+        writer = whole.write.format("delta").mode(mode)
         if mode == "overwrite":  # a platform may have made overwrites dynamic, which keeps other partitions
             writer = writer.option("partitionOverwriteMode", "static")
         with statement(f"INSERT {'INTO' if mode == 'append' else 'OVERWRITE'} {self.name} ({sql.names(rows.columns)})"):
-            (writer.partitionBy(*by) if by else writer).options(**options, **once).save(self.path)
+            self.address.save(writer.partitionBy(*by) if by else writer, whole, by, options | once)
 
     def properties(self, columns: Columns, schema: Schema) -> dict[str, str]:
         by = self.partitioner.expressions(columns)

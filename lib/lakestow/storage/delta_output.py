@@ -18,6 +18,7 @@ from lakestow.storage.catalog import CatalogName
 from lakestow.storage.compaction.bins import Compacted, Policy
 from lakestow.storage.compaction.delta import compact_delta, vacuum
 from lakestow.storage.delta import DeltaTable, is_delta_table
+from lakestow.storage.delta_address import creating
 from lakestow.storage.delta_files import live_files
 from lakestow.storage.partitions import Partitioner
 from lakestow.storage.table import Step, Target
@@ -30,6 +31,8 @@ _DELTAS_OWN = re.compile(r"_delta_log|\.?(part-|deletion_vector_).*|[^=]+=.*|[0-
 
 
 def delta_path(target: Target) -> str:
+    if target.layout.is_by_name:
+        return ".".join(map(sql.name, [*str(target.layout.database).split("."), target.name]))
     if target.place.home:
         target.check_home(target.place.home)
     return target.place.path or target.folder
@@ -42,7 +45,7 @@ class DeltaOutput(DeltaTable):
 
     @property
     def entry(self) -> DeltaEntry:
-        return DeltaEntry(self)
+        return NamedEntry(self) if self.target.layout.is_by_name else DeltaEntry(self)
 
     def recover(self) -> None:
         """A Delta write is one commit."""
@@ -109,19 +112,14 @@ class DeltaEntry:
             return [f"DELETE FROM {listed.quoted if listed else table.name}"]
         partitioner, managed = table.partitioner, table.target.layout.is_managed
         columns = schema.columns | partitioner.derived(schema.columns)
-        by = sql.names(partitioner.expressions(schema.columns))
-        properties = ", ".join(
-            f"'{key}' = {sql.literal(value)}" for key, value in table.properties(columns, schema).items()
-        )
+        by = list(partitioner.expressions(schema.columns))
         replaces = table.target.settings.table_action == "replace" and table.exists() and not managed
         name = self._name.quoted if self._name and not replaces else table.name
-        clauses = [
-            f"{'REPLACE' if replaces else 'CREATE'} TABLE {name} ({shapes.spelled(columns)}) USING delta",
-            *[f"PARTITIONED BY ({by})"] * bool(by),
-            *[f"LOCATION {sql.literal(table.path)}"] * (name != table.name and not managed),
-            f"TBLPROPERTIES ({properties})",
-        ]
-        return [" ".join(clauses)]
+        head, path = (
+            f"{'REPLACE' if replaces else 'CREATE'} TABLE {name}",
+            table.path * (name != table.name and not managed),
+        )
+        return [creating(head, columns, by, table.properties(columns, schema), path)]
 
     def changes(self, schema: Schema) -> list[str]:
         added = shapes.missing(schema.columns, self.table.read().columns)
@@ -154,7 +152,7 @@ class DeltaEntry:
         shapes.check_one_row_a_key(self.shown, table.read(), schema)
         for statement in statements:
             execute(table.spark, statement)
-        path = "" if table.path == target.folder else table.path
+        path = "" if table.path == target.folder or target.layout.is_by_name else table.path
         home = target.storage_path if path.startswith(f"{target.storage_path}/") else ""
         return Place(path, home, self._partitioner(table, schema).plain)
 
@@ -198,3 +196,22 @@ class DeltaEntry:
         if self.table.target.layout.location and not self.table.target.layout.is_managed and path != self.table.path:
             raise shapes.misfit(self.shown, f"it is at {path}", "Correct location")
         return path
+
+
+class NamedEntry(DeltaEntry):
+    """Of a table whose files only its catalog sees."""
+
+    def check_free(self) -> None:
+        """It has no folder."""
+
+    def is_listed(self) -> bool:
+        return self.table.exists()
+
+    def register(self) -> None:
+        """It is nothing but its name."""
+
+    def discard(self) -> None:
+        self.table.address.delete()
+
+    def _path(self) -> str:
+        return self.table.path

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lakestow import sql
 from lakestow.changes.record import BATCH, RECORD_COLUMNS, Schema
-from lakestow.config.models import STATE_FOLDER
+from lakestow.config.models import STATE_FOLDER, Storage
 from lakestow.files import files_at
+from lakestow.storage.catalog import CatalogName
 from lakestow.storage.delta import DeltaTable
+from lakestow.storage.delta_address import own_table
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -18,12 +21,11 @@ if TYPE_CHECKING:
 class ChangeLog:
     """A table that starts again from its landing files gets a new generation of its log."""
 
-    def __init__(self, spark: SparkSession, storage_path: str, table: str, generation: int) -> None:
-        self._folder = f"{storage_path}/{STATE_FOLDER}/changes/{table}"
-        self._generation = str(generation)
-        self.table = DeltaTable(spark, f"{self._folder}/{generation}")
+    def __init__(self, spark: SparkSession, storage: Storage, table: str, generation: int) -> None:
+        self._storage, self._source, self._generation = storage, table, str(generation)
+        self.table = DeltaTable(spark, self._address(str(generation)))
         self.name = self.table.name
-        self.resolved_path = f"{self._folder}/{generation}_waiting"  # the outcomes of changes that are not yet applied
+        self.resolved_path = self._address(f"{generation}_waiting")  # the outcomes of changes that are not yet applied
 
     def exists(self) -> bool:
         return self.table.exists()
@@ -48,7 +50,17 @@ class ChangeLog:
         self.table.overwrite(change(self.table.read()), schema, None)
 
     def drop_other_generations(self) -> None:
-        files = files_at(self._folder)
-        for generation in files.children(self._folder):
+        spark, storage = self.table.spark, self._storage
+        if storage.is_by_name:
+            names = CatalogName(spark, str(storage.database), "").neighbours()
+            pattern = re.compile(rf"stow_log_{re.escape(self._source)}_g(\d+(?:_waiting)?)")
+            generations = [match[1] for match in map(pattern.fullmatch, names) if match]
+        else:
+            generations = files_at(storage.path).children(self._address("").rstrip("/"))
+        for generation in generations:
             if generation.partition("_")[0] != self._generation:
-                files.delete(f"{self._folder}/{generation}")
+                DeltaTable(spark, self._address(generation)).address.delete()
+
+    def _address(self, generation: str) -> str:
+        folder = f"{STATE_FOLDER}/changes/{self._source}/{generation}"
+        return own_table(self._storage, f"stow_log_{self._source}_g{generation}", folder)

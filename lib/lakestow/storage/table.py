@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from lakestow.changes.key_filter import KeyFilter
@@ -14,6 +13,7 @@ from lakestow.changes.summary import Summary
 from lakestow.config.layout import Layout, Place
 from lakestow.config.stored import StoredSettings
 from lakestow.errors import LakestowError
+from lakestow.files import real_path
 from lakestow.storage.compaction.bins import Compacted, Policy
 from lakestow.storage.partitions import Partitioner
 
@@ -46,7 +46,7 @@ class Target:
 
     def check_home(self, home: str) -> None:
         """What is known of the table holds whole paths, so a copy of the project would write to the original."""
-        if home != self.storage_path and Path(home).resolve() != Path(self.storage_path).resolve():
+        if home != self.storage_path and real_path(home) != real_path(self.storage_path):
             raise LakestowError(
                 f"The storage folder was moved or copied from {home}, and the catalog still points there. "
                 "Move it back, or store into a new folder and database."

@@ -13,7 +13,7 @@ from lakestow import sql
 from lakestow.changes.record import FILE
 from lakestow.config.models import TextSettings
 from lakestow.errors import BadInputError
-from lakestow.files import unglobbed
+from lakestow.files import raw_options, unglobbed
 from lakestow.landing.problems import Problem
 from lakestow.landing.source import LandingFile
 
@@ -141,9 +141,7 @@ class Reading:
 
 def open_files(reader: DataFrameReader, paths: list[str]) -> DataFrame:
     """Takes the paths as they are, not as patterns."""
-    # The default local file system trusts stale checksum files, and refuses names that hold a colon.
-    raw = {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}
-    return reader.options(**raw).load([unglobbed(path) for path in paths])
+    return reader.options(**raw_options(paths[0])).load([unglobbed(path) for path in paths])
 
 
 def load(reader: DataFrameReader, pieces: list[Piece], *columns: str) -> DataFrame:

@@ -18,12 +18,16 @@ from urllib.parse import quote, unquote
 from lakestow import sql
 from lakestow.errors import LakestowError
 from lakestow.files import files_at
+from lakestow.hadoop import hadoop_path
 from lakestow.statements import execute
+from lakestow.storage.compaction import by_sql
 from lakestow.storage.compaction.bins import Compacted, DataFile, Policy, bins_of, estimate
 from lakestow.storage.compaction.merging import Merge
 from lakestow.storage.compaction.statistics import merged_statistics
 from lakestow.storage.compaction.tasks import run_merges
 from lakestow.storage.delta import DeltaTable
+from lakestow.storage.delta_address import is_name
+from lakestow.storage.delta_files import live_files
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -40,6 +44,9 @@ _PASSES = 8  # files that shrink as they are merged may be worth merging again
 
 def compact_delta(table: DeltaTable, policy: Policy, key: str | None, before_commit: Callable[[], None]) -> Compacted:
     """Files keep their order by `key`, or else by the table's first column."""
+    if by_sql.needs_sql(table):
+        before_commit()
+        return by_sql.optimize(table, policy)
     old: dict[str, int] = {}
     new: dict[str, int] = {}
     for _ in range(_PASSES):
@@ -65,6 +72,9 @@ def compact_delta(table: DeltaTable, policy: Policy, key: str | None, before_com
 
 def vacuum(table: DeltaTable, retention: float) -> int:
     """Deletes the files that no recent version needs, and counts them. VACUUM is slow even when there are none."""
+    if is_name(table.path):
+        by_sql.vacuum(table, retention)
+        return 0
 
     def on_disk() -> dict[str, float]:
         found = files_at(table.path).walk(table.path)
@@ -73,8 +83,11 @@ def vacuum(table: DeltaTable, retention: float) -> int:
     before = on_disk()
     if not (old := {name for name, modified in before.items() if modified < time.time() - retention}):
         return 0
-    if old <= {unquote(path) for path in _Rewrite(table, None).actions}:
+    if old <= {file.name for file in live_files(table.path)}:
         return 0
+    if by_sql.needs_sql(table):
+        by_sql.vacuum(table, retention)
+        return len(before.keys() - on_disk().keys())
     session = table.spark.newSession()
     session.conf.set("spark.databricks.delta.retentionDurationCheck.enabled", "false")
     session.conf.set(
@@ -91,9 +104,7 @@ class _Rewrite:
         self._table, self._key, self._frame = table, key, DataFrame
         self._jvm = cast(Any, table.spark._jvm)
         self._delta = self._jvm.org.apache.spark.sql.delta
-        self._log = self._delta.DeltaLog.forTable(
-            table.spark._jsparkSession, self._jvm.org.apache.hadoop.fs.Path("file", None, table.path)
-        )
+        self._log = self._delta.DeltaLog.forTable(table.spark._jsparkSession, hadoop_path(self._jvm, table.path))
         self._transaction = self._log.startTransaction()
         self._snapshot = self._transaction.snapshot()
         files = DataFrame(self._snapshot.allFiles().toDF(), table.spark).selectExpr("to_json(struct(*))").collect()
@@ -228,5 +239,4 @@ def _optimize(table: DeltaTable, policy: Policy) -> Compacted:
     session = table.spark.newSession()
     session.conf.set("spark.databricks.delta.optimize.minFileSize", str(policy.target // 2))
     session.conf.set("spark.databricks.delta.optimize.maxFileSize", str(policy.target))
-    done = session.sql(f"OPTIMIZE {table.name}").collect()[0].metrics
-    return Compacted(done.numFilesRemoved, done.filesRemoved.totalSize, done.numFilesAdded, done.filesAdded.totalSize)
+    return by_sql.optimized(execute(session, f"OPTIMIZE {table.name}")[0].metrics)

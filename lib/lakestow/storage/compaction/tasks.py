@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from lakestow import containers
 from lakestow.errors import LakestowError, cause_of
-from lakestow.files import files_at
+from lakestow.files import files_at, is_local
+from lakestow.jvm import is_connect
 from lakestow.storage.compaction import merging, parquet
 from lakestow.storage.compaction.merging import Merge, Merged
 
@@ -20,15 +21,15 @@ _MERGERS = {"parquet": parquet.merge_parquet} | dict.fromkeys(
 
 
 def cores_of(spark: SparkSession) -> int:
-    return spark.sparkContext.defaultParallelism
+    return 1 if is_connect(spark) else spark.sparkContext.defaultParallelism
 
 
 def run_merges(spark: SparkSession, merges: list[Merge], or_on_driver: bool = False) -> list[Merged]:
     """Nothing comes of a merge whose executor lacks a library, or cannot reach the files."""
     from pyspark import cloudpickle
 
-    if not merges:
-        return []
+    if not merges or not is_local(merges[0].folder):  # the joiners read local files
+        return [[] for _ in merges]
     if merges[0].format == "orc":
         with ThreadPoolExecutor(cores_of(spark)) as pool:
             return list(pool.map(lambda merge: _merge_orc(spark, merge), merges))

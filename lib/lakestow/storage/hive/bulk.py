@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from lakestow.hadoop import hadoop_path
 from lakestow.storage.catalog import CatalogName, plain_path
 from lakestow.storage.hive.manifest import BETWEEN_VALUES
 
@@ -22,7 +23,7 @@ def relocate(name: CatalogName, columns: Sequence[str], paths: dict[str, str]) -
     partitions = []
     for partition, path in paths.items():
         values = jvm.PythonUtils.toScalaMap(dict(zip(columns, partition.split(BETWEEN_VALUES), strict=True)))
-        place = storage.copy(jvm.scala.Option.apply(jvm.org.apache.hadoop.fs.Path("file", None, path).toUri()), *others)
+        place = storage.copy(jvm.scala.Option.apply(hadoop_path(jvm, path).toUri()), *others)
         unknown = (jvm.PythonUtils.toScalaMap({}), int(time.time() * 1000), -1, jvm.scala.Option.empty())
         partitions.append(jvm.org.apache.spark.sql.catalyst.catalog.CatalogTablePartition(values, place, *unknown))
     catalog.alterPartitions(name.database, name.name, jvm.PythonUtils.toSeq(partitions))

@@ -1,0 +1,13 @@
+# Made by lakestow deploy from spark-submit.yaml. Change that, and deploy again.
+project: sales
+source:
+  url: jdbc:postgresql://db.example.com:5432/shop
+  user: reader
+  password: ${SHOP_PASSWORD}
+landing:
+  path: hdfs://namenode:8020/sales/landing
+storage:
+  path: hdfs://namenode:8020/sales/storage
+  database: sales
+queue: etl
+schedule: '*/15 * * * *'

@@ -1,0 +1,1 @@
+"""Turns a project into a folder that is ready to submit."""

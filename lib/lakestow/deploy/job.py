@@ -1,0 +1,99 @@
+"""What every target is made from."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from lakestow.config.loader import load_as_written
+from lakestow.config.models import Project
+from lakestow.config.secrets import is_secret_name
+from lakestow.errors import SettingsError
+
+PROJECT_FILE = "lakestow.yaml"
+LIBS = "lakestow_libs"
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+@dataclass(frozen=True)
+class Job:
+    project: Project  # with ${NAME} left as it is
+    text: str  # its file
+
+    @property
+    def name(self) -> str:
+        return "lakestow-" + (re.sub(r"[^a-z0-9]+", "-", self.project.project.lower()).strip("-")[:40] or "project")
+
+    @property
+    def variables(self) -> list[str]:
+        return sorted(set(_VARIABLE.findall(self.text)))
+
+    @property
+    def secrets(self) -> str:
+        """The name under which the platform keeps the variables."""
+        return self.project.deploy.secrets or self.name
+
+    @property
+    def spark_settings(self) -> dict[str, str]:
+        """One that reads a variable is left to the driver, which has its value."""
+        return {key: value for key, value in self.project.spark_settings.items() if not _VARIABLE.search(value)}
+
+    def needs(self, setting: str, why: str) -> str:
+        if not (value := getattr(self.project.deploy, setting)):
+            raise SettingsError(f"Set deploy.{setting} to {why}, in the project file or with --set.")
+        return str(value)
+
+    def check_paths(self, allowed: str, kind: str) -> None:
+        for path in self.project.folders:
+            if not re.match(allowed, path) and not _VARIABLE.match(path):
+                raise SettingsError(f"The cluster cannot reach {path}. The project's paths must be {kind}.")
+
+
+@dataclass
+class Folder:
+    files: dict[str, str]
+    next_steps: list[str]
+    python: str | None = None  # that an archive of the libraries is to be built for
+    cpu: str = "x86_64"
+    wheel: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+def job_of(path: str, overrides: Mapping[str, object]) -> Job:
+    project, written = load_as_written(path, overrides)
+    for key, value in _secrets(written):
+        if not _VARIABLE.search(value):
+            raise SettingsError(f"{key} would be written into the job. Write it as ${{NAME}}, to refer to a secret.")
+    written.pop("deploy", None)
+    header = f"# Made by lakestow deploy from {Path(path).name}. Change that, and deploy again.\n"
+    return Job(project, header + yaml.safe_dump(written, sort_keys=False, allow_unicode=True, width=1000))
+
+
+def launcher(command: str) -> str:
+    return f'''"""lakestow {command}, for spark-submit. It takes that command's options."""
+
+import sys
+from pathlib import Path
+
+# Beside this file in client mode. In cluster mode, Spark unpacks the archive in the working folder.
+sys.path[:0] = [str(folder / "{LIBS}") for folder in (Path(__file__).parent, Path.cwd())]
+
+if __name__ == "__main__":
+    from lakestow.cli.main import {command}
+
+    {command}()
+'''
+
+
+def _secrets(written: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    source = written.get("source", {})
+    if source.get("password"):
+        yield "source.password", source["password"]
+    for section, values in {
+        "source.properties": source.get("properties", {}),
+        "spark": written.get("spark", {}),
+    }.items():
+        yield from ((f"{section}.{key}", value) for key, value in values.items() if is_secret_name(key))

@@ -1,0 +1,148 @@
+"""Spark's JVM. A process has one, and remote files may need it before any session does."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import re
+import shutil
+import sys
+import tempfile
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lakestow.errors import LakestowError
+from lakestow.versions import INSTALL, avro_package, delta_package
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+OPTIONS = "-Duser.timezone=UTC -XX:+UseParallelGC"
+# These go on the JVM's command line, where others can read them. The rest may hold secrets.
+_AT_LAUNCH = (
+    "spark.driver.",
+    "spark.jars",
+    "spark.master",
+    "spark.app.",
+    "spark.files",
+    "spark.archives",
+    "spark.kerberos.",
+)
+
+
+@dataclass
+class _Process:
+    settings: dict[str, str] = field(default_factory=dict)  # of the project that was loaded last
+    uses_s3: bool = False
+    output: str | None = None  # the file that the JVM writes to, if lakestow started it
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_process = _Process()
+
+
+def prepare(settings: dict[str, str], paths: Iterable[str]) -> None:
+    """Says what a JVM will need, without starting it."""
+    _process.settings = settings
+    _process.uses_s3 |= any(path.startswith(("s3:", "s3a:")) for path in paths)
+
+
+def project_settings() -> dict[str, str]:
+    return s3_settings() | _process.settings
+
+
+def s3_settings() -> dict[str, str]:
+    """Apache's Spark knows only s3a://. Platforms have their own s3://."""
+    is_ours = _process.uses_s3 and _process.output
+    return {"spark.hadoop.fs.s3.impl": "org.apache.hadoop.fs.s3a.S3AFileSystem"} if is_ours else {}
+
+
+def output_path() -> str | None:
+    return _process.output
+
+
+def is_submitted() -> bool:
+    """Under spark-submit the JVM is running, with the jars and settings that it was given."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def active_session() -> SparkSession | None:
+    """Of a notebook or a platform. Where there is one, PySpark is loaded already."""
+    with suppress(Exception):
+        return sys.modules["pyspark.sql"].SparkSession.active()  # type: ignore[no-any-return]
+    return None
+
+
+def is_connect(spark: object) -> bool:
+    return ".connect." in type(spark).__module__
+
+
+def connect_url(settings: dict[str, str]) -> str | None:
+    return settings.get("spark.remote") or os.environ.get("SPARK_REMOTE")
+
+
+def start(settings: dict[str, str] | None = None, output: str | None = None) -> Any:
+    """Gives py4j's view of the JVM. The arguments count only if it is not yet running."""
+    if not find_spec("pyspark"):
+        raise LakestowError(f"Spark is not installed. Run {INSTALL}.")
+    from pyspark import SparkContext
+
+    with _process.lock:
+        if not SparkContext._gateway:
+            gateway = None if is_submitted() else _launch(_process.settings if settings is None else settings, output)
+            SparkContext._ensure_initialized(gateway=gateway)
+    return SparkContext._jvm
+
+
+def check_installed() -> None:
+    home = os.environ.get("JAVA_HOME")
+    if not shutil.which(f"{home}/bin/java" if home else "java"):
+        where = f"JAVA_HOME ({home}) holds no Java" if home else "Java is not installed"
+        raise LakestowError(f"{where}. Install Java 17 or 21, such as the package openjdk-17-jre-headless.")
+
+
+def not_started(error: Exception) -> LakestowError:
+    output = Path(path).read_text(errors="replace") if (path := _process.output) and Path(path).exists() else ""
+    said = re.search(r"(?m)^.*(?:Error|Exception|Invalid).*", f"{output}\n{error}")
+    return LakestowError(
+        "Spark did not start. It needs Java 17 or 21 and, the first time, Maven Central for Delta's jars."
+        + (f" It said: {said[0].strip()[:300]}" if said else "")
+    )
+
+
+def _launch(chosen: dict[str, str], output: str | None) -> Any:
+    import pyspark
+    from pyspark.java_gateway import launch_gateway
+
+    check_installed()
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    packages = [delta_package(pyspark.__version__), avro_package(pyspark.__version__)]
+    if _process.uses_s3:
+        jars = Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent, "jars")
+        packages += [
+            f"org.apache.hadoop:hadoop-aws:{jar.stem.rpartition('-')[2]}" for jar in jars.glob("hadoop-client-api-*")
+        ]
+    settings = {
+        "spark.master": "local[*]",
+        "spark.driver.memory": "2g",
+        "spark.driver.defaultJavaOptions": OPTIONS,
+        "spark.jars.ivySettings": str(Path(__file__).with_name("ivysettings.xml")),
+    } | {key: value for key, value in chosen.items() if key.startswith(_AT_LAUNCH)}
+    settings["spark.jars.packages"] = ",".join([*packages, *filter(None, [chosen.get("spark.jars.packages")])])
+    if not output:
+        scratch = tempfile.mkdtemp(prefix="lakestow-")
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+        output = f"{scratch}/spark.log"
+    Path(output).parent.mkdir(parents=True, exist_ok=True)
+    _process.output = output
+    try:
+        with Path(output).open("ab") as log:
+            conf = pyspark.SparkConf(loadDefaults=False).setAll(list(settings.items()))
+            return launch_gateway(conf, {"stdout": log, "stderr": log})
+    except Exception as error:
+        raise not_started(error) from None
