@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help install demo test test-long test-cluster test-floor test-connect test-matrix lint format bench wheel clean
+.PHONY: help install demo test test-long test-faults soak test-cluster test-floor test-connect test-matrix lint format bench wheel clean
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -23,7 +23,13 @@ test: install ## Run the tests (ARGS="-k name" picks some)
 	$(BIN)/pytest $(ARGS)
 
 test-long: install ## Run the longer suites: every format, codec and kill point
-	$(BIN)/pytest -m "long and not cluster" $(ARGS)
+	$(BIN)/pytest -m "long and not cluster and not faults" $(ARGS)
+
+test-faults: install ## Fail every durable step of land, store, compact and erase
+	$(BIN)/pytest -m faults $(ARGS)
+
+soak: install ## Kill a run under a live stream 100 times, then compare with the model
+	$(BIN)/python tests/soak.py $(ARGS)
 
 test-cluster: install ## Run on standalone, YARN, HDFS, S3 (needs SeaweedFS's weed) and a Thrift metastore
 	$(BIN)/pytest -m cluster $(ARGS)

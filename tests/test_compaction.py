@@ -11,7 +11,7 @@ import pytest
 from deltalake import DeltaTable
 
 from awkward import AS_TEXT, HIVE_FORMATS, ROWS, check_both_readers, land_rows, parsed
-from killing import Killer
+from faults import Killer
 from lakestow.config.stored_checks import CODECS
 from lakestow.storage.compaction import delta as delta_compaction
 from streams import ALL, RUNS, Source, check_against_the_model, land_replicate

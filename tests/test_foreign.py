@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
 
-from killing import Killed, Killer
+from faults import Killed, Killer
 from lakestow.cli.main import main
 from lakestow.errors import LakestowError
 from lakestow.jobs.foreign import Foreign, compact_foreign

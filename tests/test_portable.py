@@ -40,7 +40,7 @@ def test_tables_that_are_known_only_by_name_live_a_whole_life(zone):
     assert list(zone.storage.rglob("*.parquet")) == []
     (zone.storage / "_lakestow/ledger/plain.json").unlink()
     assert zone.run()["plain"].error
-    assert select(zone, "SELECT count(*) FROM plain") == [(2,)]
+    assert zone.sql("SELECT count(*) FROM {db}.plain") == [(2,)]
 
 
 def test_snapshots_the_live_view_and_compaction_by_path(zone):

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from killing import Killer
+from faults import Killer
 from zones import bag
 
 LOAD = "id,p,v\n1,a,x\n2,b,x\n3,c,x\n"

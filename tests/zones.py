@@ -172,3 +172,8 @@ def command(*arguments, cwd, **environment):
 def select(zone, statement):
     """As `lakestow sql` answers."""
     return [tuple(row) for row in query(zone.project, statement, zone.spark).rows]
+
+
+def tree(folder):
+    """Enough to tell whether anything in a folder has changed."""
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}

@@ -6,7 +6,7 @@ Without `spark`, the active session is used, or one is started for the call.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
@@ -14,11 +14,15 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 from lakestow.config.loader import load_project
 from lakestow.config.models import Project
 from lakestow.errors import LakestowError, SettingsError
+from lakestow.jobs import erase as _erase
 from lakestow.jobs import query as _query
 from lakestow.jobs import store as _store
+from lakestow.jobs import verify as _verify
+from lakestow.jobs.erase import Erasure
 from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.preview import Preview, preview
 from lakestow.jobs.query import Answer
+from lakestow.jobs.verify import Verification
 from lakestow.monitor import status as _status
 from lakestow.monitor.control import control_readables, publish
 from lakestow.monitor.runs import abort
@@ -30,8 +34,27 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 __all__ = [
-    "Answer", "LakestowError", "Preview", "Project", "RunResult", "SettingsError", "Status", "TableResult",
-    "abort", "compact", "land", "load_project", "plan", "run", "sql", "status", "store",
+    "Answer",
+    "Erasure",
+    "LakestowError",
+    "Preview",
+    "Project",
+    "RunResult",
+    "SettingsError",
+    "Status",
+    "TableResult",
+    "Verification",
+    "abort",
+    "compact",
+    "erase",
+    "land",
+    "load_project",
+    "plan",
+    "run",
+    "sql",
+    "status",
+    "store",
+    "verify",
 ]  # fmt: skip
 Tables = str | Sequence[str]
 
@@ -68,6 +91,32 @@ def compact(
 
 def plan(project: Project, spark: SparkSession | None = None, **options: Unpack[Options]) -> Preview:
     return preview(project, _options(options), spark)
+
+
+def verify(
+    project: Project, spark: SparkSession | None = None, *, tables: Tables = "%", source: bool = False
+) -> Verification:
+    return _verify.verify(project, _patterns(tables), source, spark)
+
+
+def erase(
+    project: Project,
+    table: str,
+    keys: Sequence[Mapping[str, object]],
+    spark: SparkSession | None = None,
+    *,
+    yes: bool = False,
+    undo: bool = False,
+) -> Erasure:
+    """A key maps its columns to their values, as in {"id": 42}."""
+    texts = [
+        {
+            name: value.hex() if isinstance(value, bytes) else None if value is None else str(value)
+            for name, value in key.items()
+        }
+        for key in keys
+    ]
+    return _erase.erase(project, table.lower(), texts, _erase.EraseOptions(yes, undo), spark)
 
 
 def status(project: Project, *, tables: Tables = "%") -> Status:

@@ -57,6 +57,9 @@ class Files(Protocol):
     def delete(self, path: str) -> None:
         """Removes a file or a folder, if it is there."""
 
+    def prune(self, folder: str) -> None:
+        """Removes the folders below one that hold no file."""
+
 
 class PosixFiles:
     """Local disks and mounts."""
@@ -67,6 +70,8 @@ class PosixFiles:
         with suppress(FileNotFoundError), os.scandir(folder) as entries:
             for entry in entries:
                 if entry.name.startswith("."):
+                    continue
+                if entry.is_symlink() and _loops(entry.path):
                     continue
                 if entry.is_dir():
                     yield from self.walk(entry.path, f"{prefix}{entry.name}/")
@@ -137,6 +142,20 @@ class PosixFiles:
             shutil.rmtree(path)
         else:
             Path(path).unlink(missing_ok=True)
+
+    def prune(self, folder: str) -> None:
+        for below, _, _ in os.walk(folder, topdown=False):
+            with suppress(OSError):
+                if below != folder:
+                    Path(below).rmdir()
+
+
+def _loops(link: str) -> bool:
+    """Whether a link leads to itself, or back to a folder on the way to it."""
+    try:
+        return any(map(Path(link).samefile, Path(link).parents))
+    except OSError as error:
+        return error.errno == errno.ELOOP
 
 
 @contextmanager

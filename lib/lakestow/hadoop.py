@@ -156,6 +156,13 @@ class HadoopFiles:
         with _as_os_error(path):
             self._system.delete(self._path(path), True)
 
+    def prune(self, folder: str) -> None:
+        for name in self.children(folder):
+            if not self.info(below := f"{folder}/{name}"):
+                self.prune(below)
+                if not self.children(below):
+                    self.delete(below)
+
     def _copy(self, source: str, target: str, remove: bool) -> None:
         with _as_os_error(source):
             one, other = hadoop_path(self._jvm, source), hadoop_path(self._jvm, target)

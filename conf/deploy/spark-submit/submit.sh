@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Usage: submit.sh [land|store|compact|run] [its options]. SUBMIT_OPTIONS adds options for spark-submit.
+# Usage: submit.sh [land|store|compact|verify|run] [its options]. SUBMIT_OPTIONS adds options for spark-submit.
 set -euo pipefail
 cd "$(dirname "$0")"
 job=run
-case "${1:-}" in land|store|compact|run) job=$1 && shift ;; esac
+case "${1:-}" in land|store|compact|verify|run) job=$1 && shift ;; esac
 
 exec 9>"$job.lock"
 flock -n 9 || { echo "lakestow $job is still running from this folder." >&2 && exit 1; }

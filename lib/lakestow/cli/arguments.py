@@ -77,6 +77,17 @@ def parser() -> argparse.ArgumentParser:
         store.add_argument("--watch", action="store_true", help="keep going as files land, until SIGTERM or Ctrl-C")
     store.add_argument("--full", action="store_true", help=_FULL)
     _compact_options(command("compact", "merge small files, and remove what is no longer needed"))
+    verify = command("verify", "compare the stored values with the landing files")
+    verify.add_argument("--source", action="store_true", help="compare with the source database instead")
+    erase = command("erase", "remove some keys from all that is stored, for good", tables=False)
+    erase.add_argument("table", metavar="TABLE")
+    keys = erase.add_mutually_exclusive_group(required=True)
+    keys.add_argument(
+        "--key", action="append", metavar="id=42", help="a=1,b=2 for a key of several columns; may be repeated"
+    )
+    keys.add_argument("--keys-from", metavar="FILE", help="a CSV file whose first line names the key's columns")
+    erase.add_argument("--undo", action="store_true", help="let these keys be stored again")
+    erase.add_argument("--yes", action="store_true", help="do it; otherwise it only shows what it would do")
     status = command("status", "show each table's state, lag and waiting files")
     status.add_argument("table", nargs="?", metavar="TABLE", help="show this table in full, with its error")
     status.add_argument("--watch", action="store_true", help="follow it until Ctrl-C")

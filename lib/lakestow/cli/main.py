@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from lakestow import jvm
-from lakestow.cli import monitoring, render
+from lakestow.cli import monitoring, proving, render
 from lakestow.cli.arguments import DEFAULT_CONFIG, output_path, parser, project_of
 from lakestow.cli.demo import demo
 from lakestow.cli.project_file import project_file
@@ -84,6 +84,10 @@ def store() -> None:
 
 def compact() -> None:
     main(["compact", *sys.argv[1:]])
+
+
+def verify() -> None:
+    main(["verify", *sys.argv[1:]])
 
 
 def run() -> None:
@@ -222,6 +226,8 @@ _COMMANDS: dict[str, Callable[[Namespace], bool]] = {
     "abort": monitoring.abort,
     "report": monitoring.write_report,
     "settings": monitoring.show_settings,
+    "verify": proving.verify,
+    "erase": proving.erase,
     "deploy": _deploy,
     "sql": _sql,
     "demo": lambda arguments: demo(arguments.folder),

@@ -27,6 +27,8 @@ _COLOURS = {
     "Queued": "yellow",
     "Canceled": "magenta",
     "Dead": "red",
+    "Same": "green",
+    "Different": "red",
     "Running": "cyan",
 }
 

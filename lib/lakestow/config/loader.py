@@ -14,17 +14,15 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from lakestow import jvm
+from lakestow import jvm, limits
 from lakestow.config.checks import complaints
 from lakestow.config.models import FILL_IN, Project, TableSettings
 from lakestow.config.secrets import Lookup, remember, secrets_in
 from lakestow.config.section import Section, listed
 from lakestow.errors import SettingsError
-from lakestow.files import is_local, read_bytes
+from lakestow.files import files_at, is_local
 
 Place = tuple[str | int, ...]
-MAX_VALUES = 500_000
-MAX_DEPTH = 20
 _FREE_KEYS = ("spark", "serde_properties", "properties", "columns", "rename", "computed", "encodings")
 
 
@@ -102,8 +100,10 @@ def _compose(path: str, overrides: Mapping[str, object]) -> yaml.Node | None:
     if not is_local(path):  # its own settings cannot help to reach it
         jvm.prepare({key.replace("spark.spark.", "spark."): str(value) for key, value in overrides.items()}, [path])
     try:
-        if (content := read_bytes(path)) is None:
-            raise SettingsError(f"{path} does not exist. Name the project file with -c.")
+        with files_at(path).open(path) as stream:
+            content = stream.read(limits.PROJECT_FILE_BYTES + 1)
+        if len(content) > limits.PROJECT_FILE_BYTES:
+            raise SettingsError(f"{path} is past the limit of {limits.PROJECT_FILE_BYTES >> 20} MB for a project file.")
         return yaml.compose(content, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a password
         mark = error.problem_mark or error.context_mark
@@ -115,6 +115,8 @@ def _compose(path: str, overrides: Mapping[str, object]) -> yaml.Node | None:
             else "Check the indentation, and quote values that begin with a sign"
         )
         raise SettingsError(f"{path} cannot be read as YAML{where}: {reason}. {remedy}.") from None
+    except FileNotFoundError:
+        raise SettingsError(f"{path} does not exist. Name the project file with -c.") from None
     except IsADirectoryError:
         raise SettingsError(f"{path} is a folder. Name the project file, as in {path}/lakestow.yaml.") from None
     except (OSError, yaml.YAMLError, RecursionError) as error:
@@ -167,8 +169,9 @@ class _Document:
 
     def value(self, node: yaml.Node, place: Place) -> Any:
         self.count += 1
-        if self.count > MAX_VALUES or len(place) > MAX_DEPTH:
-            raise SettingsError(f"The project file expands past {MAX_VALUES:,} values or {MAX_DEPTH} levels.")
+        if self.count > limits.PROJECT_FILE_VALUES or len(place) > limits.PROJECT_FILE_DEPTH:
+            most = f"{limits.PROJECT_FILE_VALUES:,} values or {limits.PROJECT_FILE_DEPTH} levels"
+            raise SettingsError(f"The project file expands past {most}.")
         self.lines.setdefault(place, self._line(node))
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, (*place, index)) for index, item in enumerate(node.value)]

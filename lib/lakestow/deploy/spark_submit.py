@@ -10,7 +10,7 @@ from lakestow.errors import SettingsError
 from lakestow.jobs.session import DELTA_SETTINGS
 from lakestow.versions import avro_package, delta_package
 
-_COMMANDS = ("land", "store", "compact", "run")
+_COMMANDS = ("land", "store", "compact", "verify", "run")
 _SCRIPT = """#!/usr/bin/env bash
 # Usage: submit.sh [{commands}] [its options]. SUBMIT_OPTIONS adds options for spark-submit.
 set -euo pipefail

@@ -17,7 +17,8 @@ _BEHIND = f"The ledger is behind the table: it was deleted, or restored from a b
 
 
 class Journal:
-    def __init__(self, project: Project, table: str, ledger: Ledger, lease: Lease) -> None:
+    def __init__(self, project: Project, table: str, ledger: Ledger, lease: Lease, run: str = "") -> None:
+        self.run = run
         self._path = ledger_path(project.state_path, table)
         self._ledger = ledger
         self._lease = lease
@@ -42,6 +43,14 @@ class Journal:
         self._lease.check()
         write(number)
         self.record(after)
+
+    @property
+    def erased(self) -> int:
+        return self._ledger.erased
+
+    def knows_of_erased(self, version: int) -> None:
+        """It is saved with the next record."""
+        self._ledger.erased = max(self._ledger.erased, version)
 
     def record(self, state: TableState) -> None:
         self._ledger.state, self._ledger.open, shapes = state, None, self._ledger.shapes

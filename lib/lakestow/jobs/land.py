@@ -12,7 +12,7 @@ from lakestow.database.reading import reading
 from lakestow.files import files_at, raw_options
 from lakestow.jobs.land_plan import CopyPlan, plan_land
 from lakestow.jobs.running import SOURCE, Run
-from lakestow.landing.copies import MANIFEST, copies_in, new_copy_name, remove_copy
+from lakestow.landing.copies import MANIFEST, copies_in, new_copy_name, remove_copy, source_columns
 from lakestow.landing.source import data_files
 from lakestow.state.lease import Lease
 from lakestow.state.runs import TableResult, forget_result, tables_with_results
@@ -69,7 +69,10 @@ def _copy(database: Database, lease: Lease, plan: CopyPlan, result: TableResult)
     folder, started = f"{plan.folder}/{new_copy_name(max(copies, default=None), plan.full)}", time.time()
     try:
         with statement(plan.selection.query(database)), reading(database, plan.selection) as read:
-            read.rows.write.options(**raw_options(folder), **_NO_MARKER).parquet(folder)
+            rows, erased = read.rows, plan.table.erased
+            if erased and (keys := source_columns(list(erased.keys), rows.columns, plan.table.settings.rename)):
+                rows = erased.taken_from(rows, keys)
+            rows.write.options(**raw_options(folder), **_NO_MARKER).parquet(folder)
     except Exception:
         remove_copy(folder)
         raise

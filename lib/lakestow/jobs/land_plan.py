@@ -18,9 +18,11 @@ from lakestow.database.splits import split_bounds, split_count
 from lakestow.errors import LakestowError, SettingsError, did_you_mean
 from lakestow.files import files_at
 from lakestow.jobs.choosing import chosen
+from lakestow.jobs.erased import with_erased
 from lakestow.landing.copies import MANIFEST, Copy, copies_in, read_copy, table_folder
 from lakestow.landing.discovery import Discovery, name_sources
 from lakestow.landing.source import LandingTable, SourceTable
+from lakestow.state.ledger import Ledger, read_ledger
 
 _GENERATIONS = 8  # of inheritance
 _TIME_OVERLAP, _NUMBER_OVERLAP = 3600, 10_000
@@ -35,6 +37,7 @@ class CopyPlan:
     estimate: int
     full: bool
     notes: list[str]
+    table: LandingTable
 
 
 @dataclass
@@ -125,6 +128,7 @@ class _Planner:
         place, settings, connection = (table.source.schema, table.source.name), table.settings, self._connection
         relation, folder = self._relations[place], f"{self._project.landing.path}/{table_folder(*place)}"
         last, notes = _last_copy(folder), []
+        ledger = read_ledger(self._project.state_path, table.name) or Ledger()
         columns, withheld = self._columns(relation, self._sensitive[place])
         as_text = [column.name for column in columns if last and column.name in last.as_text]
         keys = connection.keys(relation)
@@ -171,7 +175,9 @@ class _Planner:
                     if len(bounds) > len(selection.bounds)
                     else selection
                 )
-        return CopyPlan(table.name, folder, selection, manifest, estimate, full, notes)
+        return CopyPlan(
+            table.name, folder, selection, manifest, estimate, full, notes, with_erased(self._project, table, ledger)
+        )
 
     def _columns(self, relation: Relation, sensitive: set[str]) -> tuple[list[Column], list[str]]:
         """Those to select, and the names of the sensitive ones."""

@@ -19,7 +19,8 @@ class StoreOptions:
     full: bool = False  # whatever incremental_column says
     stores: bool = True
     compacts: Literal["due", "all"] | None = None
-    dry_run: bool = False  # of compaction
+    erases: bool = False
+    dry_run: bool = False  # nothing is written, not even the run's record
     one_batch: bool = False  # of changes; the rest is left for another turn
 
     def __post_init__(self) -> None:
@@ -30,4 +31,4 @@ class StoreOptions:
     def command(self) -> str:
         if self.stores:
             return "run" if self.compacts else "store"
-        return "land" if self.lands else "compact"
+        return "erase" if self.erases else "land" if self.lands else "compact"

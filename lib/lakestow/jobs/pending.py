@@ -4,6 +4,7 @@ import re
 import time
 from dataclasses import dataclass, field, replace
 
+from lakestow import limits
 from lakestow.errors import BadInputError
 from lakestow.landing import content
 from lakestow.landing.discovery import PRODUCERS
@@ -72,6 +73,11 @@ def record_of(piece: Piece) -> FileRecord:
 
 def whole_piece(table: LandingTable, file: LandingFile, version: int) -> Piece:
     """All of a file that can be read now."""
+    piece = _unread_piece(table, file, version)
+    return replace(piece, fingerprint=content.fingerprint(file.info, piece.end))
+
+
+def _unread_piece(table: LandingTable, file: LandingFile, version: int) -> Piece:
     landing = table.settings.landing
     description = PRODUCERS[landing.producer].describe(file, table.settings)
     written = description.written if file.is_load else name_time(file.name)
@@ -80,13 +86,24 @@ def whole_piece(table: LandingTable, file: LandingFile, version: int) -> Piece:
         # Replicate appends to the text files that it writes for Hadoop, which have no .dfm.
         by_default = landing.producer == "replicate" and not file.twin
         grows = by_default if landing.growing_files is None else landing.growing_files
+        if content.has_long_line(file.info, _line_end(piece)):
+            fault = f"it has a line of more than {limits.LINE_BYTES >> 20} MB, which is past lakestow's limit"
+            raise BadInputError(file.name, fault, "If its lines end in another way, set landing.text.record_delimiter")
         end = content.last_line_end(file.info, _line_end(piece))
         if not grows or time.time() - file.info.modified > _ABANDONED_AFTER:
             piece = replace(piece, open_line=end < file.info.size)
         else:
             piece = replace(piece, end=end)
         piece = replace(piece, may_grow=grows, mark=content.mark_size(file.info))
-    return replace(piece, fingerprint=content.fingerprint(file.info, piece.end))
+    return piece
+
+
+def stored_piece(table: LandingTable, file: LandingFile, record: FileRecord) -> Piece | None:
+    """The bytes that were stored, if the file still has them."""
+    if may_have_changed(file, record) and not _starts_as_stored(table, file, record):
+        return None
+    piece = _unread_piece(table, file, record.version)
+    return replace(piece, end=record.end, written=record.written, open_line=record.open_line)
 
 
 def _compare(table: LandingTable, file: LandingFile, record: FileRecord | None, pending: Pending) -> None:

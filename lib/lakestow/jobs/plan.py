@@ -12,17 +12,12 @@ from lakestow.jobs.recipe import recipe_of, why_start_again
 from lakestow.jobs.reloads import Reload, after_reload, find_reload, rejoined, reload_since
 from lakestow.jobs.snapshot_plan import Snapshot, due_snapshots
 from lakestow.jobs.tables import Tables
-from lakestow.landing.columns import spelling
 from lakestow.landing.formats.rows import Piece
 from lakestow.landing.source import LandingTable
 from lakestow.state.ledger import FileRecord, TableState
 from lakestow.storage.partitions import partitions_a_year
 
 RELOAD_ARRIVING = "A reload is arriving. It is stored once load_settle passes with no more of it, or by store --reload."
-_OLD_COPIES = (
-    "A column that is now sensitive remains in the table's older versions and their statistics. "
-    "To be rid of it, delete the table's folders and run store --reload."
-)
 
 
 @dataclass(frozen=True)
@@ -239,7 +234,6 @@ def _start_again(table: LandingTable, state: TableState, reload: Reload | None, 
         replaces=True,
         notes=[
             *pending.notes,
-            *[_OLD_COPIES] * any(bool(spelling(state.schema, name)) for name in table.sensitive),
             *([f"Started again from its landing files, since {reason}."] if reason else []),
         ],
     )

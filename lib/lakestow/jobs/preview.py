@@ -16,10 +16,12 @@ from lakestow.database.connection import Database
 from lakestow.jobs import connect
 from lakestow.jobs.actions import due_action, fitting, statements_of
 from lakestow.jobs.choosing import chosen_tables, selected
+from lakestow.jobs.erased import with_erased
 from lakestow.jobs.failures import explain
 from lakestow.jobs.land_plan import plan_land
 from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.plan import TablePlan, plan_table, resumed
+from lakestow.jobs.purge import is_purge_due
 from lakestow.jobs.session import Engine
 from lakestow.jobs.survey import find_tables
 from lakestow.jobs.tables import Tables
@@ -107,6 +109,12 @@ def _fill(shown: TablePreview, tables: Tables, options: StoreOptions, engine: En
     if engine.is_connect:
         connect.check_table(source.settings)
     ledger = read_ledger(tables.project.state_path, source.name) or Ledger()
+    if is_purge_due(with_erased(tables.project, source, ledger), ledger):
+        shown.work, shown.warnings = (
+            "purge",
+            ["Erased keys or a column that is now sensitive are purged first, for good."],
+        )
+        return
     state, options = ledger.state, resumed(options, ledger.state)
     plan = plan_table(tables, state, options)
     shown.pending = [piece.file.name for piece in plan.pieces]

@@ -135,6 +135,10 @@ class Engine:
 
     def _with_settings(self, spark: SparkSession) -> SparkSession:
         """A session that was already running takes only those of the project's that can still change."""
+        # PySpark prints its errors as it raises them, and they may quote a row.
+        for logger in map(logging.getLogger, ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j")):
+            self._exit.callback(setattr, logger, "disabled", logger.disabled)
+            logger.disabled = True
         chosen, required = self._project.spark_settings if self._given or self.is_connect else {}, REQUIRED
         if jvm.is_connect(spark):
             required = {key: REQUIRED[key] for key in _SERVERLESS_TAKES}
@@ -165,9 +169,6 @@ class Engine:
             raise LakestowError(f"Spark is not installed. Run {INSTALL}.")
         from pyspark.sql import SparkSession
 
-        # PySpark prints its errors as it raises them, and they may quote a row.
-        for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
-            logging.getLogger(name).disabled = True
         chosen = self._project.spark_settings
         if "DATABRICKS_RUNTIME_VERSION" in os.environ:
             self._given = SparkSession.builder.getOrCreate()

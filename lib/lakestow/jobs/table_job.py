@@ -8,9 +8,11 @@ from lakestow.documents import DamagedError
 from lakestow.errors import LakestowError
 from lakestow.jobs import connect
 from lakestow.jobs.compaction import compact_table, is_compaction_due
+from lakestow.jobs.erased import with_erased
 from lakestow.jobs.failures import explain
 from lakestow.jobs.journal import START_AGAIN, Journal
 from lakestow.jobs.plan import TablePlan, plan_table, resumed
+from lakestow.jobs.purge import is_purge_due, purge
 from lakestow.jobs.replace import replace_table
 from lakestow.jobs.running import Run
 from lakestow.jobs.snapshots import store_snapshots
@@ -18,7 +20,7 @@ from lakestow.jobs.stages import update_table
 from lakestow.jobs.survey import find_tables
 from lakestow.jobs.tables import Tables
 from lakestow.jobs.upkeep import check_tables, finish_tables, ready_tables
-from lakestow.jobs.work import Work
+from lakestow.jobs.work import Work, open_work
 from lakestow.landing.guards import check_sensitive_exist
 from lakestow.landing.source import LandingTable
 from lakestow.state.footprint import footprint_of, footprint_path
@@ -35,7 +37,7 @@ class TableJob:
         self._options = run.options
         self._result = TableResult(name=table.name)
         self._ledger: Ledger | None = None
-        self._plan: TablePlan | None = None  # stays None while a batch is open, until that is settled
+        self._plan: TablePlan | None = None  # stays None while a batch is open or a purge is due, until that is settled
 
     def plan(self) -> int:
         """Returns about how many bytes there are to read, stored ones included."""
@@ -43,9 +45,10 @@ class TableJob:
             if self._run.engine.is_connect:
                 connect.check_table(self._table.settings)
             self._ledger, self._plan = self._read_ledger(), None
+            self._table = with_erased(self._project, self._table, self._ledger or Ledger())
             if not self._options.stores:
                 self._plan = TablePlan((self._ledger or Ledger()).state, applies=False)
-            elif not (self._ledger and self._ledger.open):
+            elif not (self._ledger and (self._ledger.open or is_purge_due(self._table, self._ledger))):
                 self._plan = self._planned((self._ledger or Ledger()).state)
         if self._result.error or (self._plan and not self._plan.needs_spark and not self._compacts(self._plan.state)):
             return 0
@@ -81,10 +84,12 @@ class TableJob:
                 else lease.held(self._run.id, self._project.state.lease_wait, self._waiting)
             )
             with self._reporting(), held:
-                if self._read_ledger() != self._ledger:  # another run got there first
+                ledger = self._read_ledger()
+                if ledger != self._ledger or with_erased(self._project, self._table, ledger or Ledger()) != self._table:
+                    # Another run got there first.
                     self._table = find_tables(self._project).tables[name]
                     self.plan()
-                journal = Journal(self._project, name, self._ledger or Ledger(), lease)
+                journal = Journal(self._project, name, self._ledger or Ledger(), lease, self._run.id)
                 if self._options.stores and not self._result.error:
                     self._store(journal)
                 if self._compacts(journal.state) and not self._result.error:
@@ -97,17 +102,24 @@ class TableJob:
         return self._run.finish(self._result, is_news=is_news and not outrun)
 
     def _store(self, journal: Journal) -> None:
-        table, plan = self._table, self._plan
+        plan = self._plan
         if plan and not plan.needs_spark:
             journal.record(replace(journal.state, files=journal.state.files | plan.touched))
             return
         work = self._work(journal)
-        plan = plan or self._planned(journal.state)
+        if self._ledger and is_purge_due(self._table, self._ledger):
+            self._run.progress(self._table.name, "purging")
+            purge(work)
+            self._table = with_erased(self._project, find_tables(self._project).tables[self._table.name], self._ledger)
+            work = self._work(journal)
+        table, plan = self._table, plan or self._planned(journal.state)
         work, before = replace(work, options=self._options), journal.state
         ready_tables(work, plan, partial(self._run.progress, table.name))
         if journal.state != before:
             plan = self._planned(journal.state)
 
+        if not journal.state.stored:  # no row of an erased key will ever be in it
+            journal.knows_of_erased(table.erased_at)
         self._result.files = files = len(plan.pieces)
         self._run.progress(table.name, f"storing {files:,} file{'s' * (files != 1)}")
         if not plan.replaces and (plan.touched or plan.state != journal.state):
@@ -152,11 +164,7 @@ class TableJob:
         footprint.save(footprint_path(self._project.state_path, self._table.name))
 
     def _work(self, journal: Journal) -> Work:
-        spark, tables = self._run.spark(self._table.name), Tables(self._project, self._table, journal.check_lease)
-        work = Work(spark, tables, journal, self._result, self._options)
-        if not self._options.dry_run:
-            journal.recover(partial(tables.open, spark), work.log_of(journal.state))
-        return work
+        return open_work(self._run, self._table, journal, self._result)
 
     def _planned(self, state: TableState) -> TablePlan:
         tables, self._options = Tables(self._project, self._table), resumed(self._run.options, state)

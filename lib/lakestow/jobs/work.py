@@ -20,6 +20,7 @@ from lakestow.jobs.journal import Journal
 from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.pending import record_of
 from lakestow.jobs.plan import TablePlan
+from lakestow.jobs.running import Run
 from lakestow.jobs.tables import Tables
 from lakestow.landing.batch import QUARANTINE, quarantine_rows, read_batch, set_aside
 from lakestow.landing.columns import Columns, ignored_columns
@@ -84,10 +85,10 @@ class Work:
         table = self.tables.open(self.spark, after, kind)
         self.journal.commit(kind, after, partial(table.overwrite if replaces else table.append, rows, schema))
 
-    def live_rows(self) -> DataFrame | None:
+    def live_rows(self, kind: Kind | None = None) -> DataFrame | None:
         """As far as changes are applied."""
         state = self.journal.state
-        kind = state.live_kind
+        kind = kind or state.live_kind
         if not kind or not (table := self.table_of(kind)).exists() or not table.entry.found():
             return None
         rows = table.read()
@@ -202,7 +203,8 @@ class Work:
         """Keeps bad rows before their batch commits. They are keyed by place, so a repeat adds none."""
         if bad is None:
             return state
-        rows = quarantine_rows(bad)
+        erased = self.source.erased and self.source.erased.fitted(state.schema)
+        rows = quarantine_rows(erased.taken_from(bad) if erased else bad)
         count = rows.selectExpr(f"count({POSITION})").collect()[0][0]
         if not count:
             return state
@@ -224,6 +226,15 @@ class Work:
         log = in_force(self.log_of(state).read(state.schema), state.horizon)
         changed = outcomes(log, state.schema, state.horizon) if state.horizon.moves else log
         return with_keys_of(rows, changed, state.schema, "left_anti")
+
+
+def open_work(run: Run, table: LandingTable, journal: Journal, result: TableResult) -> Work:
+    """Unless the run only looks, it first settles what an earlier run left open."""
+    spark, tables = run.spark(table.name), Tables(run.project, table, journal.check_lease)
+    work = Work(spark, tables, journal, result, run.options)
+    if not run.options.dry_run:
+        journal.recover(partial(tables.open, spark), work.log_of(journal.state))
+    return work
 
 
 def having(state: TableState, pieces: list[Piece], columns: Columns) -> TableState:

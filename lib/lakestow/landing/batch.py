@@ -7,6 +7,7 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from lakestow import sql
+from lakestow.changes.erasure import Erased
 from lakestow.changes.record import CHANGED_AT, OP, POSITION, RECORD_COLUMNS, Schema
 from lakestow.errors import BadInputError
 from lakestow.landing.columns import Columns, settle
@@ -31,14 +32,19 @@ class Batch:
     columns: Columns
     shapes: list[Rows]
     sequenced: bool | None  # whether the source numbers these changes
+    erased: Erased | None = None
 
     def changes(self, records: DataFrame) -> DataFrame:
         """Bare change records. Whatever computes a bad row's position fails, naming the row."""
         position = guarded(POSITION, NAME, ROW)
-        return records.where(f"NOT {IS_HEADER}").selectExpr(
+        changes = records.where(f"NOT {IS_HEADER}").selectExpr(
             *(f"{position} AS {name}" if name == POSITION else name for name in RECORD_COLUMNS),
             *map(sql.name, self.columns.schema.columns),
         )
+        if not self.erased:
+            return changes
+        only_loads = all(rows.pieces[0].file.is_load for rows in self.shapes)
+        return self.erased.taken_from(changes) if only_loads else self.erased.taken_from_changes(changes)
 
 
 def set_aside(records: DataFrame, table: LandingTable) -> tuple[DataFrame, DataFrame | None]:
@@ -95,7 +101,8 @@ def read_batch(
         if not rows.pieces[0].file.is_load:
             sequenced = _check_sequenced(rows.pieces[0], bool(each.sequence), sequenced)
         frames.append(to_records(rows, each, columns.schema, table, load_number))
-    return Batch(reduce(lambda one, other: one.unionByName(other), frames), columns, shapes, sequenced)
+    erased = table.erased and table.erased.fitted(columns.schema)
+    return Batch(reduce(lambda one, other: one.unionByName(other), frames), columns, shapes, sequenced, erased)
 
 
 def _check_sequenced(piece: Piece, sequenced: bool, so_far: bool | None) -> bool:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
+from lakestow import limits
 from lakestow.changes.record import Schema
 from lakestow.config import types
 from lakestow.config.models import RESERVED_PREFIX
@@ -77,6 +78,10 @@ def settle(known: Columns, shapes: list[tuple[list[Piece], list[Field]]], table:
         header(pieces, [f for f in fields if f.apart == apart]) for pieces, fields in shapes for apart in (False, True)
     ]
     secrets = check_sensitive_kept_out(kinds_of_row, known.schema, known.secrets, table)
+    if len(present) > limits.COLUMNS:
+        raise LakestowError(
+            f"The table would have {len(present):,} columns, which is past lakestow's limit of {limits.COLUMNS:,}."
+        )
     check_one_table([header(*shape) for shape in shapes], known.schema, table)
 
     columns: dict[str, str | None] = dict(known.schema.columns)

@@ -2,8 +2,10 @@
 
 import codecs
 
+from lakestow import limits
 from lakestow.files import FileInfo, files_at
 
+_STEP = 1 << 20
 _GZIP_HEADER = 10
 _GZIP_NAMED = 0x08
 
@@ -37,3 +39,18 @@ def last_line_end(info: FileInfo, ending: bytes) -> int:
         if found >= 0 or start == 0:
             return start + found + len(ending) if found >= 0 else 0
         span *= 16
+
+
+def has_long_line(info: FileInfo, ending: bytes) -> bool:
+    """Looks back from each place at which the line that it last found would pass the limit, so it reads little."""
+    start = 0
+    while info.size - start > limits.LINE_BYTES:
+        end = start + limits.LINE_BYTES + len(ending)
+        for back in range(end, start, -_STEP):
+            begins = max(start, back - _STEP - len(ending))
+            if (found := max(map(bytes_at(info, begins, back - begins).rfind, (ending, b"\r")))) >= 0:
+                start = begins + found + 1
+                break
+        else:
+            return True
+    return False

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from pydantic import Field
 
+from lakestow import sql
 from lakestow.documents import Document, read_document
 from lakestow.files import files_at
 
@@ -73,3 +74,10 @@ def new_copy_name(after: str | None, full: bool) -> str:
 def remove_copy(folder: str) -> None:
     files_at(folder).delete(f"{folder}/{MANIFEST}")  # first, so that what is left of it is never read
     files_at(folder).delete(folder)
+
+
+def source_columns(stored: list[str], copied: list[str], rename: dict[str, str]) -> list[str] | None:
+    """What a copy calls some stored columns, in SQL; None if it lacks one."""
+    renamed = {old.lower(): new.lower() for old, new in rename.items()}
+    names = {renamed.get(name.lower(), name.lower()): sql.name(name) for name in copied}
+    return [names[name.lower()] for name in stored] if all(name.lower() in names for name in stored) else None

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from lakestow import limits
 from lakestow.changes.ddl import DdlEvent
 from lakestow.config.models import (
     CONTROL_NAMES,
@@ -85,6 +86,15 @@ def _is_landed(project: Project, name: str) -> bool:
 
 
 def _take_wanted(project: Project, candidates: dict[str, list[SourceTable]], found: Discovery, place: str) -> None:
+    count = (
+        sum(any(_is_wanted(project, name, each) for each in sources) for name, sources in candidates.items())
+        if len(candidates) > limits.TABLES
+        else 0
+    )
+    if count > limits.TABLES:
+        raise SettingsError(
+            f"There are {count:,} tables, past the limit of {limits.TABLES:,}. Choose fewer with include_tables."
+        )
     sensitive = _sensitive(project, candidates, place)
     for name, sources in sorted(candidates.items()):
         for source in sources:

@@ -73,7 +73,8 @@ def _if_plain(batch: Batch, records: DataFrame) -> Load | None:
     repeats = batch.columns.schema.keys and found.keys != found.rows
     if found.unsound or repeats or (found.headers, found.weight) != (headers, weight):
         return None
-    return Load(batch.changes(records), batch.columns, found.rows, found.trimmed)
+    rows = batch.changes(records)
+    return Load(rows, batch.columns, rows.count() if batch.erased else found.rows, found.trimmed)
 
 
 def _slots(schema: Schema) -> tuple[str, str]:

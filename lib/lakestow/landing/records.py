@@ -55,7 +55,7 @@ def to_records(rows: Rows, events: Events, schema: Schema, table: LandingTable, 
         events.changed_at or Field("", "CAST(NULL AS string)"), "timestamp", len(own) + len(events.old_values)
     )
     time = replace(time, field=replace(time.field, declared="timestamp"))
-    frame = _typed(rows, events, [*own.values(), *old_keys.values(), time], bool(table.sensitive))
+    frame = _typed(rows, events, [*own.values(), *old_keys.values(), time], bool(table.sensitive or table.erased))
 
     has_values = f"{OP} IN ('L', 'I', 'U')"  # of a delete, only the key is read
     order, order_problems = _row_order(own, schema, table)

@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from functools import lru_cache
 
+from lakestow import limits
 from lakestow.changes.ddl import DdlEvent
+from lakestow.changes.erasure import Erased
 from lakestow.config.models import TableSettings
+from lakestow.errors import LakestowError
 from lakestow.files import FileInfo, files_at
 
 _NOT_DATA = re.compile(r"(^|/)(_|~\$)|(\.tmp|\.crc|\.part|\.swp|\._COPYING_|_\$folder\$|~|/Thumbs\.db)$", re.I)
@@ -48,6 +51,8 @@ class LandingTable:
     source: SourceTable
     settings: TableSettings
     sensitive: frozenset[str] = frozenset()  # in lower case
+    erased: Erased | None = None
+    erased_at: int = 0  # the version of that list which last added keys
 
     @property
     def renames(self) -> list[tuple[str, str]]:
@@ -66,7 +71,17 @@ class LandingTable:
 
 def data_files(folder: str) -> Iterator[tuple[str, FileInfo]]:
     """The files below a folder, without markers and files that are still being copied."""
-    return ((name, info) for name, info in files_at(folder).walk(folder) if is_data(name))
+    return ((name, info) for name, info in landed_files(folder) if is_data(name))
+
+
+def landed_files(folder: str) -> Iterator[tuple[str, FileInfo]]:
+    for count, found in enumerate(files_at(folder).walk(folder), start=1):
+        if count > limits.LANDING_FILES:
+            raise LakestowError(
+                f"{folder} holds more than {limits.LANDING_FILES:,} files, which is lakestow's limit. "
+                "Move stored ones away, and set landing.retention."
+            )
+        yield found
 
 
 def is_data(name: str) -> bool:

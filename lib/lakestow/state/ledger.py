@@ -194,6 +194,7 @@ class Ledger(Document):
     state: TableState = TableState()
     open: OpenBatch | None = None
     last_number: int = 0
+    erased: int = 0  # the version of the list of erased keys that was last purged
 
     def next_number(self) -> int:
         """Numbers follow the clock. Delta skips a write whose number it has seen, without a word, and a

@@ -1,12 +1,14 @@
 """The record of each run. It lies in `running/` while the run lasts, and then in `runs/`."""
 
+import sys
 from contextlib import suppress
 from datetime import datetime, timezone
+from typing import get_args
 
 from lakestow.documents import DamagedError, Document, read_document
 from lakestow.files import files_at
 from lakestow.state.lease import Holder
-from lakestow.state.runs import RunResult, TableResult, last_result, record_table
+from lakestow.state.runs import RunResult, Stage, TableResult, last_result, record_table
 
 
 class Running(Document):
@@ -78,6 +80,18 @@ def remove_runs_before(state_path: str, time: float) -> None:
         for name in files.children(f"{state_path}/{folder}"):
             if name < first and name[0].isdigit() and name not in running:
                 files.delete(f"{state_path}/{folder}/{name}")
+
+
+def forget_failures(state_path: str, table: str) -> None:
+    """Removes the records and logs of the runs in which a table failed."""
+    for run in recent_runs(state_path, sys.maxsize, with_work=True):
+        if run.state != "Running" and any(each.name == table and each.error for each in run.tables):
+            for path in (f"logs/{run.run}", f"runs/{run.run}.json", f"running/{run.run}.json"):
+                files_at(state_path).delete(f"{state_path}/{path}")
+    for stage in get_args(Stage):
+        if (last := last_result(state_path, table, stage)) and last.result.error:
+            bare = {"error": "It failed, and the message has been purged. Run again to see it.", "statement": None}
+            record_table(state_path, last.run, last.result.model_copy(update=bare), stage, last.command)
 
 
 def _ids(state_path: str, folder: str) -> list[str]:

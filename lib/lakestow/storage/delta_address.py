@@ -12,6 +12,7 @@ from lakestow.config.models import Storage
 from lakestow.files import files_at, read_bytes
 from lakestow.statements import execute
 from lakestow.storage.catalog import CatalogName
+from lakestow.storage.delta_files import checkpointed_batch
 from lakestow.storage.shapes import spelled
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class ByPath:
             for line in (read_bytes(commit) or b"").splitlines():
                 if line.startswith(b'{"txn"') and (txn := json.loads(line)["txn"])["appId"] == APPLICATION:
                     return int(txn["version"])
-        return 0
+        return checkpointed_batch(self.path, APPLICATION)
 
     def read(self) -> DataFrame:
         return self.spark.read.format("delta").load(self.path)

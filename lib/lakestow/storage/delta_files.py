@@ -36,19 +36,31 @@ def live_files(path: str) -> list[LiveFile]:
     return list(live.values())
 
 
-def _actions(folder: str) -> Iterator[tuple[str, Any]]:
-    names = files_at(folder).children(folder)
-    checkpoints = defaultdict(list)
-    for name in names:
-        if match := re.fullmatch(r"(\d+)\.checkpoint\.(?:\d+\.(\d+)\.)?parquet", name):
-            checkpoints[match[1], int(match[2] or 1)].append(name)
-    start = max((each for each, parts in checkpoints.items() if len(parts) == each[1]), default=("", 0))
-    for name in checkpoints[start]:
-        import pyarrow.parquet
+def checkpointed_batch(path: str, application: str) -> int:
+    """For when the commit that carried it has been cleaned up."""
+    _, actions = _checkpoint(f"{path}/_delta_log", "txn")
+    return max((action["version"] for action in actions if action["appId"] == application), default=0)
 
-        adds = pyarrow.parquet.ParquetFile(io.BytesIO(read_bytes(f"{folder}/{name}") or b"")).read(["add"])
-        yield from (("add", action) for action in adds.column("add").drop_null().to_pylist())
-    for name in names:
-        if re.fullmatch(r"\d+\.json", name) and name.partition(".")[0] > start[0]:
+
+def _actions(folder: str) -> Iterator[tuple[str, Any]]:
+    start, adds = _checkpoint(folder, "add")
+    yield from (("add", action) for action in adds)
+    for name in files_at(folder).children(folder):
+        if re.fullmatch(r"\d+\.json", name) and name.partition(".")[0] > start:
             for line in (read_bytes(f"{folder}/{name}") or b"").splitlines():
                 yield from ((kind, action) for kind, action in json.loads(line).items() if kind in ("add", "remove"))
+
+
+def _checkpoint(folder: str, kind: str) -> tuple[str, list[Any]]:
+    """The version of the last whole one, and its actions of one kind."""
+    checkpoints = defaultdict(list)
+    for name in files_at(folder).children(folder):
+        if match := re.fullmatch(r"(\d+)\.checkpoint\.(?:\d+\.(\d+)\.)?parquet", name):
+            checkpoints[match[1], int(match[2] or 1)].append(name)
+    last, actions = max((each for each, parts in checkpoints.items() if len(parts) == each[1]), default=("", 0)), []
+    for name in checkpoints[last]:
+        import pyarrow.parquet
+
+        part = pyarrow.parquet.ParquetFile(io.BytesIO(read_bytes(f"{folder}/{name}") or b"")).read([kind])
+        actions += part.column(kind).drop_null().to_pylist()
+    return last[0], actions

@@ -21,6 +21,7 @@ from lakestow.storage.delta import DeltaTable, is_delta_table
 from lakestow.storage.delta_address import creating
 from lakestow.storage.delta_files import live_files
 from lakestow.storage.partitions import Partitioner
+from lakestow.storage.purging import purge_delta
 from lakestow.storage.table import Step, Target
 
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ if TYPE_CHECKING:
 
 # Its log, data files, deletion vectors, partitions, and the two-letter folders that column mapping brings.
 _DELTAS_OWN = re.compile(r"_delta_log|\.?(part-|deletion_vector_).*|[^=]+=.*|[0-9A-Za-z]{2}")
+_UUID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_WRITTEN_BY_DELTA = re.compile(
+    rf"_[^=]*/.*|(.*/)?(part-(\d+-)?{_UUID}([.-]c\d+)?(\.\w+)?\.parquet|deletion_vector_{_UUID}\.bin)"
+)
 
 
 def delta_path(target: Target) -> str:
@@ -59,6 +64,19 @@ class DeltaOutput(DeltaTable):
             partitions[file.partition].append(file.size)
         counts = [file.rows for file in files if file.rows is not None]
         return list(partitions.values()), sum(counts) if len(counts) == len(files) else None
+
+    def stray_files(self) -> tuple[list[str], list[str]]:
+        """A file that is named as Delta names its own is a replaced one, or was left by a write that failed."""
+        if self.target.layout.is_by_name:
+            return [], []
+        live, present = {file.name for file in live_files(self.path)}, dict(files_at(self.path).walk(self.path))
+        added = [name for name in present.keys() - live if not _WRITTEN_BY_DELTA.fullmatch(name)]
+        return [f"{self.path}/{name}" for name in sorted(added)], [
+            f"{self.path}/{name}" for name in sorted(live - present.keys())
+        ]
+
+    def purge(self) -> list[str]:
+        return purge_delta(self)
 
     def clean_up(self) -> int:
         return vacuum(self, self.target.settings.vacuum_retention)

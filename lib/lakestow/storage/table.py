@@ -178,6 +178,12 @@ class Table(Protocol):
     def file_sizes(self) -> tuple[list[list[int]], int | None]:
         """Of each partition's live files; and the count of rows, if that is known without reading them."""
 
+    def stray_files(self) -> tuple[list[str], list[str]]:
+        """The paths of those that someone else has added to its folders, and of those that are gone from them."""
+
+    def purge(self) -> list[str]:
+        """Deletes every trace of rows that it no longer has. Says what it could not reach."""
+
     def clean_up(self) -> int:
         """Deletes the files that were replaced long enough ago, and counts them."""
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from lakestow import sql
+from lakestow import limits, sql
 from lakestow.changes.record import FILE
 from lakestow.config.models import TextSettings
 from lakestow.errors import BadInputError
@@ -191,6 +191,9 @@ def check_count(piece: Piece, rows: int) -> None:
 
 
 def check_names(piece: Piece, names: list[str], secret: bool) -> None:
+    if len(names) > limits.COLUMNS:
+        fault = f"it has {len(names):,} columns, which is past lakestow's limit of {limits.COLUMNS:,}"
+        raise BadInputError(piece.file.name, fault, "Check its delimiters, or split the table")
     seen = set()
     for number, name in enumerate(names, start=1):
         if not name or name.lower() in seen:

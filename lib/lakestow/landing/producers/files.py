@@ -5,11 +5,10 @@ from urllib.parse import unquote
 
 from lakestow.config.models import TableLanding, TableSettings
 from lakestow.errors import BadInputError
-from lakestow.files import files_at
 from lakestow.landing.copies import COPY_NAME, MANIFEST, read_copy
 from lakestow.landing.formats.rows import Description, Field, Rows
 from lakestow.landing.producers.base import WORDS, Events, Producer, listed_layouts, operation, required, without
-from lakestow.landing.source import LandingFile, LandingTable, SourceTable, is_data, name_order
+from lakestow.landing.source import LandingFile, LandingTable, SourceTable, is_data, landed_files, name_order
 
 _WORDS = WORDS | {"C": "I", "R": "I", "CREATE": "I", "UPSERT": "U"}
 _NOTES = (".md", ".yaml", ".yml", ".log")
@@ -61,7 +60,7 @@ def _as_copied(rows: Rows, table: LandingTable) -> list[Field]:
 
 
 def _files(landing: TableLanding) -> list[LandingFile]:
-    listed, files = dict(files_at(landing.path).walk(landing.path)), []
+    listed, files = dict(landed_files(landing.path)), []
     for name, info in listed.items():
         folder = name.rpartition("/")[0]
         is_copy = "Z-" in folder and COPY_NAME.fullmatch(folder.rpartition("/")[2])

@@ -50,6 +50,7 @@ class Manifest(Document):
     publication: Publication | None = None
     written: list[str] = []  # noqa: RUF012 - the folders that writes have used; pydantic copies these defaults
     retired: dict[str, float] = {}  # noqa: RUF012 - replaced folders, and when
+    files: dict[str, list[str]] = {}  # noqa: RUF012 - the names in each live folder that lakestow writes
     staging_table: str | None = None
     rows_per_file: int | None = None  # that kept files under max_file_size
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -124,6 +125,20 @@ class Publisher:
             gone = (folder.path for folder in before.folders.values() if folder.ours and folder.path not in paths)
             manifest.retired |= dict.fromkeys(gone, time.time())
         manifest.contents, manifest.publication = after, None
+        self._note_files(manifest, publication)
+
+    def _note_files(self, manifest: Manifest, publication: Publication) -> None:
+        """A folder that was there before is not listed again, or what others have put in it would pass for ours."""
+        moved: dict[str, set[str]] = defaultdict(set)
+        for _, target in publication.moves:
+            moved[target.rpartition("/")[0]].add(target.rpartition("/")[2])
+        known, deleted = manifest.files, set(publication.deletes)
+        manifest.files = {
+            path: sorted({name for name in known[path] if f"{path}/{name}" not in deleted} | moved[path])
+            if path in known
+            else sorted(folders.data_files(path))
+            for path in (folder.path for folder in publication.after.folders.values() if folder.ours)
+        }
 
     def _define(self, before: Contents | None, after: Contents) -> None:
         name = self._name(after)

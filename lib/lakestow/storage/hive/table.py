@@ -16,6 +16,7 @@ from lakestow.storage.catalog import CatalogName
 from lakestow.storage.compaction.bins import Compacted, Policy
 from lakestow.storage.hive import compacting, ddl, exact
 from lakestow.storage.hive.entry import HiveEntry
+from lakestow.storage.hive.folders import data_files
 from lakestow.storage.hive.manifest import BETWEEN_VALUES, Contents, Folder, Manifest, read_manifest
 from lakestow.storage.hive.publishing import Publisher, plan_publication
 from lakestow.storage.hive.staging import Stage, Staged, TextReader, partition_id, read_folder
@@ -163,6 +164,24 @@ class HiveTable:
         contents = self._contents()
         known = [each for each, folder in contents.folders.items() if folder.path]
         return [[file.size for file in compacting.files_of(contents, each)] for each in known], None
+
+    def stray_files(self) -> tuple[list[str], list[str]]:
+        manifest, added, removed = read_manifest(self.target), [], []
+        live = {folder.path for folder in self._contents().folders.values()}
+        for path, known in ((path, known) for path, known in manifest.files.items() if path in live):
+            present = data_files(path)
+            added += [f"{path}/{name}" for name in sorted(set(present) - set(known))]
+            removed += [f"{path}/{name}" for name in sorted(set(known) - set(present))]
+        return added, removed
+
+    def purge(self) -> list[str]:
+        manifest = read_manifest(self.target)
+        self._publisher.sweep(manifest, grace=0)
+        self._publisher.save(manifest)
+        if (contents := self._contents()).partition_columns:  # their folders' names hold values
+            files_at(contents.root).prune(contents.root)
+        left = "The folders that it had before it was adopted are left as they are. Delete those that are replaced."
+        return [left] * self.target.place.adopted
 
     def clean_up(self) -> int:
         return self._publisher.roll_forward()

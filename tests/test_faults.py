@@ -1,0 +1,216 @@
+"""After a fault at any durable step, the next run gives the model's result. `make test-faults` runs them all."""
+
+import errno
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+from faults import Faults, intercept
+from lakestow import api
+from lakestow.state import lease
+from model import Event, replay
+from test_land import configure
+from zones import bag, csv_line
+
+pytestmark = [pytest.mark.long, pytest.mark.faults]
+LOAD = {("KEY-1",): ("a", "p"), ("KEY-2",): ("b", "q"), ("KEY-3",): ("c", "q")}
+EVENTS = [Event(1, "U", ("KEY-1",), ("a2", "q")), Event(2, "D", ("KEY-2",)), Event(3, "I", ("KEY-4",), ("d", "r"))]
+STORED = {"delta": {}, "hive": {"format": "parquet", "partition": {"by": ["p"]}, "grace_period": "0s"}}
+in_both = pytest.mark.parametrize("stored", STORED)
+
+
+def land(zone, table, events=EVENTS):
+    zone.land(
+        f"S/{table}/LOAD00000001.csv",
+        "id,v,p\n" + "".join(csv_line(key + values) + "\n" for key, values in LOAD.items()),
+    )
+    if events:
+        zone.land(
+            f"S/{table}/20270102-000000000.csv",
+            "Op,id,v,p\n" + "".join(csv_line((e.op, *e.key, *e.values)) + "\n" for e in events),
+        )
+
+
+def at_every_step(monkeypatch, prepare, job, finish):
+    """The job runs once unhindered, to count its steps. Then each step has a table that crashes there, and one whose
+    step seems to fail. Gives all the tables."""
+    faults = Faults(monkeypatch)
+    prepare(["x000"])
+    faults.arm()
+    job(["x000"])
+    steps = faults.taken["x000"]
+    assert steps >= 2
+    crashes, lies = ({f"x{first + n:03d}": n for n in range(1, steps + 1)} for first in (0, 500))
+    tables = [*crashes, *lies]
+    prepare(tables)
+    faults.arm(crashes, lies)
+    job(tables)
+    assert [table for table, step in (crashes | lies).items() if faults.taken[table] < step] == []
+    faults.arm()
+    finish(tables)
+    print(f"{steps} steps")
+    return ["x000", *tables]
+
+
+@in_both
+def test_store(zone, monkeypatch, stored):
+    (zone.configure_with_catalog if STORED[stored] else zone.configure)(
+        "dms", defaults={"keys": ["id"]} | STORED[stored]
+    )
+    tables = at_every_step(
+        monkeypatch, lambda tables: [land(zone, each) for each in tables], lambda _: zone.run(), lambda _: zone.store()
+    )
+    assert {table: zone.rows(table) for table in tables} == dict.fromkeys(tables, replay(LOAD, EVENTS))
+
+
+@in_both
+def test_compact(zone, monkeypatch, stored):
+    settings = {"max_batch_size": "1B", "vacuum_retention": "0s"} | (
+        {"format": "parquet", "grace_period": "0s"} if STORED[stored] else {}
+    )
+    (zone.configure_with_catalog if STORED[stored] else zone.configure)("files", defaults=settings)
+
+    def prepare(tables):
+        for table in tables:
+            zone.land(f"{table}/1.csv", "id\n1\n")
+            zone.land(f"{table}/2.csv", "id\n1\n")
+        zone.store()
+
+    tables = at_every_step(
+        monkeypatch,
+        prepare,
+        lambda tables: api.compact(zone.project, zone.spark, tables=tables),
+        lambda _: zone.compact(),
+    )
+    assert {table: zone.rows(table) for table in tables} == dict.fromkeys(tables, bag(("1",), ("1",)))
+    assert {len(list((zone.storage / table).rglob("part-*"))) for table in tables} == {1}
+
+
+@in_both
+def test_erase(zone, monkeypatch, stored):
+    (zone.configure_with_catalog if STORED[stored] else zone.configure)(
+        "dms", defaults={"keys": ["id"]} | STORED[stored]
+    )
+    events = [Event(1, "U", ("KEY-1",), ("a2", "q"))] if stored == "delta" else []  # the log is Delta in both
+
+    def prepare(tables):
+        for table in tables:
+            land(zone, table, events)
+        zone.store()
+
+    def erase(table):
+        with suppress(api.LakestowError):
+            api.erase(zone.project, table, [{"id": "KEY-1"}], zone.spark, yes=True)
+
+    def job(tables):
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(erase, tables))
+
+    def finish(tables):
+        """Once a key is on the list, any run finishes the work."""
+        job([table for table in tables if not (zone.storage / f"_lakestow/erased/{table}.json").exists()])
+        zone.store()
+
+    tables = at_every_step(monkeypatch, prepare, job, finish)
+    assert {table: zone.rows(table) for table in tables} == dict.fromkeys(
+        tables, bag(("KEY-2", "b", "q"), ("KEY-3", "c", "q"))
+    )
+    assert b"KEY-1" not in zone.written_bytes()
+
+
+def test_land(zone, monkeypatch, postgresql):
+    configure(zone, postgresql.make("faults", "SELECT 1"))
+
+    def prepare(tables):
+        for table in tables:
+            postgresql.run(f"CREATE TABLE faults.{table} AS SELECT 1 AS id; GRANT SELECT ON faults.{table} TO reader")
+            (zone.landing / f"faults.{table}/20200101T000000000000Z-full").mkdir(
+                parents=True
+            )  # what an earlier crash left
+
+    def finish(tables):
+        zone.store()  # whatever is there is whole
+        zone.store(lands=True)
+
+    tables = at_every_step(monkeypatch, prepare, lambda _: zone.run(lands=True, stores=False), finish)
+    assert {
+        table: (zone.rows(table), len(list(zone.landing.glob(f"*{table}/*")))) for table in tables
+    } == dict.fromkeys(tables, (bag((1,)), 1))
+
+
+@pytest.mark.parametrize("number", [errno.ENOSPC, errno.EROFS])
+def test_a_full_disk_and_a_read_only_folder(zone, monkeypatch, number):
+    zone.configure("dms", defaults={"keys": ["id"]})
+    land(zone, "t", [])
+    zone.store()
+    land(zone, "t")
+    allowed = [2]
+
+    def step(subject, take):
+        allowed[0] -= 1
+        if allowed[0] < 0:
+            raise OSError(number, os.strerror(number), subject.partition(" ")[2])
+        return take()
+
+    with monkeypatch.context() as patch:
+        intercept(patch, step)
+        assert os.strerror(number) in zone.run()["t"].error
+    assert zone.rows("t") == replay(LOAD, [])
+    zone.store()
+    assert zone.rows("t") == replay(LOAD, EVENTS)
+
+
+def test_a_landing_file_that_vanishes_or_changes_as_it_is_read(zone, monkeypatch):
+    zone.configure("files")
+    paths = {table: zone.land(f"{table}/1.csv", "id\n1\n2\n", at=1e9) for table in ("vanishes", "changes")}
+
+    def step(subject, take):
+        if subject.startswith("append") and "/changes/vanishes/" in subject:
+            paths["vanishes"].unlink()
+        elif subject.startswith("append") and "/changes/changes/" in subject:
+            paths["changes"].write_text("id\n3\n4\n5\n")
+        return take()
+
+    with monkeypatch.context() as patch:
+        intercept(patch, step)
+        results = zone.run()
+    zone.land("vanishes/1.csv", "id\n1\n2\n")
+    assert "1.csv" in results["vanishes"].error
+    zone.store()
+    assert (zone.rows("vanishes"), zone.rows("changes")) == (bag(("1",), ("2",)), bag(("3",), ("4",), ("5",)))
+
+
+@pytest.mark.parametrize("at", ["append", "put_and_remove", "write"])
+def test_a_paused_run_that_wakes_after_a_takeover(zone, monkeypatch, at):
+    """It sleeps between checking its lease and committing, while another run stores the same changes and later ones."""
+    zone.configure("dms", defaults={"keys": ["id"]})
+    land(zone, "t", [])
+    zone.store()
+    land(zone, "t")
+    later = [Event(4, "U", ("KEY-1",), ("newest", "q")), Event(5, "D", ("KEY-4",))]
+    sleeper, afterwards = [], []
+
+    def step(subject, take):
+        if not sleeper and subject.startswith(at):
+            sleeper.append(threading.get_ident())
+            zone.land(
+                "S/t/20270102-000000001.csv",
+                "Op,id,v,p\n" + "".join(csv_line((e.op, *e.key, *e.values)) + "\n" for e in later),
+            )
+            with monkeypatch.context() as patch:
+                patch.setattr(lease, "EXPIRES_AFTER", 0)
+                zone.store()
+            sleeper.append("awake")
+        elif sleeper == [threading.get_ident(), "awake"]:
+            afterwards.append(subject)
+        return take()
+
+    with monkeypatch.context() as patch:
+        intercept(patch, step)
+        assert "took this table over" in zone.run()["t"].error
+    assert afterwards == []
+    zone.store()
+    assert zone.rows("t") == replay(LOAD, EVENTS + later)
