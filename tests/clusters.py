@@ -80,6 +80,7 @@ def hadoop(folder, name):
         fetch("javax.xml.bind", "jaxb-api", "2.2.11"),
         fetch("org.bouncycastle", "bcprov-jdk18on", "1.78.1"),
         fetch("org.bouncycastle", "bcpkix-jdk18on", "1.78.1"),
+        fetch("org.bouncycastle", "bcutil-jdk18on", "1.78.1"),
     ]
     return [*JAVA, "-cp", ":".join(map(str, [folder / "conf", *jars])), f"org.apache.hadoop.{name}"]
 

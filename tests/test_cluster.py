@@ -250,6 +250,7 @@ def test_two_projects_share_a_thrift_metastore(tmp_path):
             "landing": {"path": "landing", "producer": "files"},
             "storage": storage,
             "defaults": TABLE | {"format": format_name},
+            "spark": SMALL_WORK,
         }
         (tmp_path / name / "lakestow.yaml").write_text(yaml.safe_dump(project))
     server = shlex.join(

@@ -32,7 +32,7 @@ def test_what_others_do_to_a_table_is_found_and_pending_files_are_not(zone):
 
     table = f"delta.`{zone.storage}/t`"
     zone.sql(
-        f"MERGE INTO {table} t USING (VALUES (1), (2)) s(id) ON t.id = s.id WHEN MATCHED AND s.id = 1 THEN DELETE WHEN MATCHED THEN UPDATE SET n = NULL"
+        f"MERGE INTO {table} t USING (SELECT id FROM range(1, 3)) s ON t.id = s.id WHEN MATCHED AND s.id = 1 THEN DELETE WHEN MATCHED THEN UPDATE SET n = NULL"
     )
     zone.sql(f"INSERT INTO {table} VALUES (3, 'c', 3, '0', NULL), (4, 'd', 4, '0', NULL)")
     (zone.storage / "t/extra.parquet").write_bytes(b"")

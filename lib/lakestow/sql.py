@@ -68,14 +68,14 @@ def _balanced(terms: list[str], operator: str) -> str:
     return f"({_balanced(terms[:middle], operator)} {operator} {_balanced(terms[middle:], operator)})"
 
 
-def fenced(rows: DataFrame, column: str) -> DataFrame:
-    """The same rows, with a column on which filters stay where they are.
+def fenced(rows: DataFrame, *columns: str) -> DataFrame:
+    """The same rows, with columns on which filters stay where they are.
 
     Spark pushes a filter down by pasting in the expressions behind its columns. After many steps of parsing
     that grows without bound, and parses each row again.
     """
-    others = [name(each) for each in rows.columns if each != column]
-    return rows.selectExpr(*others, f"explode(array({name(column)})) AS {name(column)}")
+    others = [name(each) for each in rows.columns if each not in columns]
+    return rows.selectExpr(*others, f"inline(array(struct({names(columns)})))")
 
 
 @contextmanager

@@ -67,7 +67,7 @@ class Erased:
         """A row whose key was updated to an erased one has still left its old key."""
         from pyspark.sql.functions import expr
 
-        marked = self.marked(changes)
+        marked = self.marked(sql.fenced(changes, OP))
         moves = marked.where(f"{ERASED} AND {OP} = 'U'").selectExpr(f"{sequence_of()} AS stow_move").distinct()
         kept = marked.where(f"NOT {ERASED} OR {OP} = 'T'")
         kept = kept.join(moves.hint("broadcast"), expr(f"{OP} = 'B' AND {sequence_of()} = stow_move"), "left")

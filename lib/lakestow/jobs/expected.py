@@ -12,7 +12,7 @@ from lakestow import sql
 from lakestow.changes.latest import distinct_changes
 from lakestow.changes.output import Output, in_shape
 from lakestow.changes.partial import complete, pair_moves
-from lakestow.changes.record import BATCH, FILE, OP, POSITION, RECORD_COLUMNS
+from lakestow.changes.record import ABSENT, BATCH, FILE, OP, POSITION, RECORD_COLUMNS, WRITTEN_AT
 from lakestow.changes.resolve import in_force
 from lakestow.database.connection import Database
 from lakestow.database.reading import reading
@@ -26,6 +26,8 @@ from lakestow.landing.values import convert
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+_FILTERED = (OP, POSITION, WRITTEN_AT, ABSENT)
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def from_landing_files(work: Work, exact: bool) -> Expected:
         batch = read_batch(work.spark, source, some, columns_of(state), state.horizon.load_number, exact=is_exact)
         if batch.records is not None:
             good, bad = set_aside(batch.records, source)
-            frames.append(in_shape(batch.changes(good), schema))
+            frames.append(sql.fenced(in_shape(batch.changes(good), schema), *_FILTERED))
             unjudged = bad if source.settings.snapshots else None  # such a key keeps the row that it had
     pending = sorted(source.truncates.keys() - set(state.truncates))
     frames += filter(None, [new_truncates(work.spark, source, pending, schema, state.sequenced)])
