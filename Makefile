@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help install demo test test-long test-faults soak test-cluster test-floor test-connect test-matrix lint format bench wheel clean
+.PHONY: help install demo test test-slow test-long test-faults soak test-cluster test-floor test-connect test-matrix lint format bench wheel clean
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -21,6 +21,9 @@ demo: install ## Store a small landing zone and show the result
 
 test: install ## Run the tests (ARGS="-k name" picks some)
 	$(BIN)/pytest $(ARGS)
+
+test-slow: install ## Run the slower scenarios that CI also runs
+	$(BIN)/pytest -m "slow and not long" $(ARGS)
 
 test-long: install ## Run the longer suites: every format, codec and kill point
 	$(BIN)/pytest -m "long and not cluster and not faults" $(ARGS)

@@ -11,12 +11,13 @@ import formats
 import history
 import hive
 import land
+import scale
 import stream
 from lakestow.config.models import Project
 from lakestow.jobs.query import session
 
 BENCHMARKS = {
-    module.__name__: module.run for module in (apply, formats, hive, deferred, history, compaction, land, stream)
+    module.__name__: module.run for module in (apply, formats, hive, deferred, history, compaction, land, scale, stream)
 }
 ICEBERG = "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0"
 

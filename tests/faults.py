@@ -52,6 +52,7 @@ class Faults:
 
     def __init__(self, monkeypatch):
         self.crashes, self.lies, self.taken, self._last = {}, {}, Counter(), {}
+        self.deletes = set()  # the numbers of those steps
         intercept(monkeypatch, self._step)
 
     def arm(self, crashes=(), lies=()):
@@ -66,6 +67,7 @@ class Faults:
         self._last[table] = kind, repeats + 1 if kind and kind == last else 0
         counts = self._last[table][1] < 2  # a run of deletes in one folder is tried at its start and in its middle
         self.taken[table] += counts
+        self.deletes |= {self.taken[table]} if kind else set()
         if self.taken[table] >= self.crashes.get(table, float("inf")):
             raise Crash(subject)
         done = take()

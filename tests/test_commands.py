@@ -55,6 +55,7 @@ def test_store_in_a_process_of_its_own_prints_only_its_result(dry_zone):
     assert dry_zone.rows("good") == bag((1,))
 
 
+@pytest.mark.slow
 def test_spark_submit(dry_zone):
     dry_zone.configure("files").land("t/1.csv", "id\n1\n")
     ivy = f"spark.jars.ivySettings={ROOT}/lib/lakestow/ivysettings.xml"

@@ -32,7 +32,8 @@ def test_a_key_is_erased_and_stays_so_until_that_is_undone(zone):
     zone.land("S/t/20270102-000000001.csv", "Op,id,v,n\nD,kept-3,,\n")
     zone.store()
     before = tree(zone.folder)
-    shown = erase(zone)
+    shown = api.erase(zone.project, "t", [{"id": "GONE-1"}, {"id": "typo"}], zone.spark)
+    assert (shown.keys, shown.unmatched) == (2, 1)
     assert (shown.done, shown.rows, tree(zone.folder)) == (False, {"t": 1, "the change log": 1}, before)
     assert shown.landing_files == ["S/t/20270102-000000000.csv", "S/t/LOAD00000001.csv"]
     assert holds(zone, "GONE", "SECRET") == ["GONE", "SECRET"]
@@ -125,6 +126,7 @@ def test_keys_are_read_as_users_write_them(tmp_path):
         (b"42\n43\n", "must name the key's columns"),
         ("id\n1".encode("utf-16"), "not CSV in UTF-8"),
         (b"id\n1,2\n", "row 2"),
+        (b"n;id\nx; 1\n", "row 2: the key has spaces"),
     ]:
         path.write_bytes(content)
         with pytest.raises(api.SettingsError, match=message):

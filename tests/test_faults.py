@@ -36,14 +36,16 @@ def land(zone, table, events=EVENTS):
 
 def at_every_step(monkeypatch, prepare, job, finish):
     """The job runs once unhindered, to count its steps. Then each step has a table that crashes there, and one whose
-    step seems to fail. Gives all the tables."""
+    step seems to fail, unless it is a delete. Gives all the tables."""
     faults = Faults(monkeypatch)
     prepare(["x000"])
     faults.arm()
+    faults.deletes.clear()
     job(["x000"])
     steps = faults.taken["x000"]
     assert steps >= 2
-    crashes, lies = ({f"x{first + n:03d}": n for n in range(1, steps + 1)} for first in (0, 500))
+    crashes = {f"x{n:03d}": n for n in range(1, steps + 1)}
+    lies = {f"x{500 + n}": n for n in range(1, steps + 1) if n not in faults.deletes}
     tables = [*crashes, *lies]
     prepare(tables)
     faults.arm(crashes, lies)
@@ -94,7 +96,7 @@ def test_erase(zone, monkeypatch, stored):
     (zone.configure_with_catalog if STORED[stored] else zone.configure)(
         "dms", defaults={"keys": ["id"]} | STORED[stored]
     )
-    events = [Event(1, "U", ("KEY-1",), ("a2", "q"))] if stored == "delta" else []  # the log is Delta in both
+    events = [Event(1, "U", ("KEY-1",), ("a2", "q"))] if stored == "hive" else []  # so each purges one Delta table
 
     def prepare(tables):
         for table in tables:
@@ -212,5 +214,12 @@ def test_a_paused_run_that_wakes_after_a_takeover(zone, monkeypatch, at):
         intercept(patch, step)
         assert "took this table over" in zone.run()["t"].error
     assert afterwards == []
-    zone.store()
+    if at == "write":  # its ledger has replaced the newer one
+        assert "The ledger is behind" in zone.run()["t"].error
+    elif at == "put_and_remove":  # no row is older for it, but a deleted one is back
+        assert zone.rows("t") == replay(LOAD, EVENTS + later[:1])
+        assert [(each.kind, each.samples) for each in api.verify(zone.project, zone.spark).tables[0].findings] == [
+            ("extra", ['{"id":"KEY-4"}'])
+        ]
+    zone.store(reload=at != "append")
     assert zone.rows("t") == replay(LOAD, EVENTS + later)

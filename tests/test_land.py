@@ -127,6 +127,7 @@ def test_mariadb_types_are_exact_through_either_driver(zone, mariadb, scheme, re
     ])  # fmt: skip
 
 
+@pytest.mark.slow
 def test_a_database_reaches_the_storage_zone_and_follows_its_changes(zone, postgresql):
     source = postgresql.make("shop", """
         CREATE TABLE people (id int PRIMARY KEY, name text, ssn text, until date);
@@ -153,6 +154,7 @@ def test_a_database_reaches_the_storage_zone_and_follows_its_changes(zone, postg
     assert PASSWORD not in shown.model_dump_json()
 
 
+@pytest.mark.slow
 def test_an_incremental_table_takes_late_commits_and_a_full_copy_takes_its_deletes(zone, mariadb):
     source = mariadb.make("newer", """
         CREATE TABLE t (id int PRIMARY KEY, v text, at datetime);

@@ -122,6 +122,7 @@ def test_a_statement_that_hangs_is_cancelled_and_fails_its_table_alone(zone):
     wait_for(lambda: not zone.spark.sparkContext.statusTracker().getActiveJobsIds())
 
 
+@pytest.mark.slow
 def test_control_tables_can_be_queried_without_being_published(zone):
     zone.configure("files", defaults={"keys": ["id"]}).land("t/1.csv", "id\n1\n2\n")
     first = api.store(zone.project, zone.spark)

@@ -11,6 +11,8 @@ from lakestow.state.ledger import Ledger
 from streams import ALL, RUNS, STORED, Source, check_against_the_model, configure, land_replicate
 from zones import bag, select
 
+pytestmark = pytest.mark.slow
+
 DAY = calendar.timegm((2026, 1, 2, 0, 0, 0))
 HOURS = f"(unix_seconds(stow_valid_from) - {DAY}) / 3600, (unix_seconds(stow_valid_to) - {DAY}) / 3600"
 

@@ -20,6 +20,7 @@ def unpack(zone, archive):
 
 
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
+@pytest.mark.slow
 def test_a_stored_zone_is_continued(zone, archive):
     unpack(zone, archive)
     assert [table.state for table in api.status(zone.project).tables] == ["Completed", "Completed"]

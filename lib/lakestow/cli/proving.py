@@ -83,19 +83,22 @@ def keys_in_file(path: str, names: list[str]) -> list[Key]:
     if (content := read_bytes(output_path(path))) is None:
         raise SettingsError(f"{path} does not exist.")
     try:
-        rows = list(csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""), strict=True))
+        text = content.decode("utf-8-sig")
+        delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+        rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True))
     except (UnicodeError, csv.Error) as error:
         raise SettingsError(f"{path} is not CSV in UTF-8: {error}.") from None
     numbered = [(number, row) for number, row in enumerate(rows, start=1) if any(map(str.strip, row))]
     header = [name.strip().lower() for name in numbered[0][1]] if numbered else []
     if any(header.count(name.lower()) != 1 for name in names):
-        raise SettingsError(
-            f"The first line of {path} must name the key's columns, with commas between: {','.join(names)}"
-        )
-    for number, row in numbered:
+        raise SettingsError(f"The first line of {path} must name the key's columns: {','.join(names)}")
+    places = {name: header.index(name.lower()) for name in names}
+    for number, row in numbered[1:]:
         if len(row) != len(header):
             raise SettingsError(f"{path}, row {number}: it has {len(row)} fields, and the header {len(header)}.")
-    return [{name: row[header.index(name.lower())] for name in names} for _, row in numbered[1:]]
+        if any(row[place] != row[place].strip() for place in places.values()):
+            raise SettingsError(f"{path}, row {number}: the key has spaces around it. Remove them, or use --key.")
+    return [{name: row[place] for name, place in places.items()} for _, row in numbered[1:]]
 
 
 def _told(found: Erasure) -> list[str]:
@@ -105,11 +108,8 @@ def _told(found: Erasure) -> list[str]:
         return [f"{lifted} Later changes are stored again, and store --reload brings back what the landing files hold."]
     lines = [f"{'Erased' if found.done else 'This erases'} {keys}, and all older versions of its stored tables:"]
     lines += [f"  {name}: {count:,} row{'s' * (count != 1)}" for name, count in found.rows.items()]
-    if not any(found.rows.values()):
-        lines.append(
-            "No stored row has such a key"
-            + (", as it was erased before." if found.on_the_list else ". Check its spelling.")
-        )
+    if found.unmatched:
+        lines.append(f"No stored row has {found.unmatched:,} of the keys. Check their spelling.")
     if files := found.landing_files:
         lines += [
             "These landing files still hold the data, and are yours to delete:",

@@ -47,6 +47,7 @@ class Erasure(BaseModel):
     done: bool = False
     keys: int = 0  # that were given
     on_the_list: int = 0  # how many of them were, before
+    unmatched: int = 0  # how many of the others no stored row had
     rows: dict[str, int] = Field(default_factory=dict)  # that they had, in each stored table
     landing_files: list[str] = Field(default_factory=list)  # that still hold them
     notes: list[str] = Field(default_factory=list)
@@ -130,7 +131,7 @@ def _erase(run: Run, lease: Lease | None, keys: list[Key], found: Erasure, resul
     found.keys, found.on_the_list = len(asked.hashes), len(set(asked.hashes).intersection(listed.hashes))
     if not found.undo:
         run.progress(table, "looking for the keys")
-        _count_rows(work, asked, found)
+        found.unmatched = len(set(asked.hashes) - _count_rows(work, asked, found) - set(listed.hashes))
         _find_landing_files(work, asked, found, partial(run.check, table))
     if not lease:
         return
@@ -163,12 +164,19 @@ def _hashes(spark: SparkSession, asked: Erased, keys: list[Key]) -> tuple[str, .
     return tuple(sorted({row[0] for row in found}))
 
 
-def _count_rows(work: Work, asked: Erased, found: Erasure) -> None:
+def _count_rows(work: Work, asked: Erased, found: Erasure) -> set[str]:
+    """Gives the hashes that have rows."""
     state = work.journal.state
     held = {work.tables.name(kind): work.table_of(kind).read() for kind in state.outputs}
     if state.logged:
         held["the change log"] = work.log_of(state).read(state.schema)
-    found.rows = {name: asked.marked(rows).where(ERASED).count() for name, rows in held.items()}
+    seen: set[str] = set()
+    for name, rows in held.items():
+        counts = (
+            asked.marked(rows).where(ERASED).selectExpr(f"{asked.hash_of()} AS hash").groupBy("hash").count().collect()
+        )
+        found.rows[name], seen = sum(count for _, count in counts), seen | {each for each, _ in counts}
+    return seen
 
 
 def _find_landing_files(work: Work, asked: Erased, found: Erasure, check: Callable[[], None]) -> None:
