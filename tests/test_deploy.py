@@ -90,6 +90,14 @@ def test_cron_becomes_quartz(cron, expected):
     [
         ("spark-submit", {"source__password": "hunter22"}, "source.password would be written into the job"),
         ("emr", {"spark__hadoop__fs__s3a__secret__key": "hunter22"}, "would be written into the job"),
+        (
+            "spark-submit",
+            {"spark__driver__extraJavaOptions": "-DtrustStorePassword=hunter22"},
+            "spark.driver.extraJavaOptions would be",
+        ),
+        ("emr", {"landing__path": "s3a://KEY:hunter22@b/l"}, "landing.path would be written"),
+        ("emr", {"source__jars": "pg.jar"}, "cannot reach .*pg.jar"),
+        ("emr", {"deploy__release": "emr-6.9.0"}, "too old"),
         ("spark-submit", {"schedule": "61 * * * *"}, "'61' is not a minute"),
         (
             "spark-submit",
@@ -187,3 +195,9 @@ def test_only_known_modules_use_what_serverless_refuses():
         "storage/compaction/tasks.py",
     }
     assert {name for name in users if not name.startswith("storage/hive/")} == guarded
+
+
+def test_a_projects_jars_join_deltas():
+    request = json.loads(made("emr-serverless", spark__jars="s3://b/my.jar")["start-job-run.json"])
+    jars = request["configurationOverrides"]["applicationConfiguration"][0]["properties"]["spark.jars"]
+    assert jars.startswith("/usr/share/aws/delta/") and jars.endswith(",s3://b/my.jar")

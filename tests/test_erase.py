@@ -116,6 +116,32 @@ def test_the_copies_that_land_wrote_are_purged_and_later_ones_leave_the_key_out(
     assert (landed(), holds(zone, "SECRET"), api.verify(zone.project, zone.spark, source=True).ok) == (["b"], [], True)
 
 
+@pytest.mark.long
+def test_encoded_keys_failures_control_tables_dropped_columns_and_new_names_hide_nothing(zone):
+    coded = {"keys": ["id"], "encodings": {"id": "epoch_days"}, "columns": {"n": "int"}, "on_bad_rows": "quarantine"}
+    tables = {"coded": coded, "t": {"keys": ["id"], "columns": {"n": "int"}}, "dropped": {}}
+    zone.configure("dms", tables=tables, control_tables={"format": "delta"})
+    zone.land("S/coded/LOAD00000001.csv", "id,v,n\n19000,SECRET-coded,x\n19001,b,1\n")
+    zone.land("S/t/LOAD00000001.csv", LOAD)
+    zone.land("S/t/20270102-000000000.csv", "Op,id,v,n\nU,GONE-1,a,SECRET-bad\n")
+    zone.land("S/dropped/LOAD00000001.csv", "id,ssn\n1,SECRET-ssn\n")
+    assert not api.store(zone.project, zone.spark).ok
+    assert api.verify(zone.project, zone.spark, tables="t").ok
+    zone.configure("dms", tables=tables | {"dropped": {"drop": ["ssn"]}}).store(tables=("dropped",))
+    erase(zone, "2022-01-08", "coded", yes=True)
+    erase(zone, yes=True)
+    zone.configure(
+        "dms",
+        tables=tables | {"dropped": {"drop": ["ssn"]}},
+        control_tables={"format": "delta"},
+        sensitive_columns=["dropped.ssn"],
+    )
+    assert api.store(zone.project, zone.spark).ok
+    assert holds(zone, "SECRET", "GONE") == []
+    zone.configure("dms", tables={"renamed": {"source_table": "S.t"}})
+    assert "were erased from the table t" in zone.run(tables=("renamed",))["renamed"].error
+
+
 def test_keys_are_read_as_users_write_them(tmp_path):
     assert keys_given(["id=a,b=c", "ID="], ["id"]) == [{"id": "a,b=c"}, {"id": ""}]
     assert keys_given(["a=1,2,b=3", "b=4", "a=5"], ["a", "b"]) == [{"a": "1,2", "b": "3"}, {"b": "4", "a": "5"}]

@@ -60,7 +60,7 @@ def test_random_streams_verify_in_every_kept_table_also_once_files_are_gone(zone
         path.unlink()
     for name, each in verdicts(zone).items():
         assert (each.state, each.rows + each.unchecked, "are gone" in each.notes[0]) == (
-            "Same",
+            "Partly checked",
             sources[name].expected().total(),
             True,
         )

@@ -116,7 +116,7 @@ def erase(
         }
         for key in keys
     ]
-    return _erase.erase(project, table.lower(), texts, _erase.EraseOptions(yes, undo), spark)
+    return _erase.erase(project, table.lower(), texts, _erase.EraseOptions(yes, undo), spark, publish=publish)
 
 
 def status(project: Project, *, tables: Tables = "%") -> Status:

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Usage: submit.sh [land|store|compact|verify|run] [its options]. SUBMIT_OPTIONS adds options for spark-submit.
+# Usage: submit.sh [land|store|compact|verify|erase|run] [its options]. SUBMIT_OPTIONS adds options for spark-submit.
 set -euo pipefail
 cd "$(dirname "$0")"
 job=run
-case "${1:-}" in land|store|compact|verify|run) job=$1 && shift ;; esac
+case "${1:-}" in land|store|compact|verify|erase|run) job=$1 && shift ;; esac
 
-exec 9>"$job.lock"
-flock -n 9 || { echo "lakestow $job is still running from this folder." >&2 && exit 1; }
+exec 9>submit.lock
+flock -n 9 || { echo "A job from this folder is still running." >&2 && exit 1; }
 secrets=$(mktemp -d)
 trap 'rm -rf "$secrets"' EXIT
 for name in SHOP_PASSWORD; do printf '%s\n' "${!name:?is not set}" >"$secrets/$name"; done

@@ -53,9 +53,11 @@ class Erased:
         return f"{self.hash_of(values)} IN ({', '.join(map(sql.literal, self.hashes))})" if self.hashes else "false"
 
     def marked(self, rows: DataFrame, values: list[str] | None = None) -> DataFrame:
-        """Adds ERASED."""
+        """With ERASED."""
         from pyspark.sql.functions import expr
 
+        if ERASED in rows.columns:
+            return rows
         listed = rows.sparkSession.sql(f"SELECT explode(split('{','.join(self.hashes)}', ',')) AS stow_hash")
         joined = rows.join(listed.hint("broadcast"), expr(f"{self.hash_of(values)} = stow_hash"), "left")
         return joined.selectExpr(*map(sql.name, rows.columns), f"stow_hash IS NOT NULL AS {ERASED}")
@@ -72,7 +74,7 @@ class Erased:
         kept = marked.where(f"NOT {ERASED} OR {OP} = 'T'")
         kept = kept.join(moves.hint("broadcast"), expr(f"{OP} = 'B' AND {sequence_of()} = stow_move"), "left")
         op = f"IF(stow_move IS NULL, {OP}, 'D') AS {OP}"
-        return kept.selectExpr(*(op if name == OP else sql.name(name) for name in changes.columns))
+        return kept.selectExpr(*(op if name == OP else sql.name(name) for name in changes.columns if name != ERASED))
 
 
 def _spelled(value: str, kind: str) -> str:

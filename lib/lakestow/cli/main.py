@@ -90,6 +90,10 @@ def verify() -> None:
     main(["verify", *sys.argv[1:]])
 
 
+def erase() -> None:
+    main(["erase", *sys.argv[1:]])
+
+
 def run() -> None:
     main(["run", *sys.argv[1:]])
 

@@ -13,6 +13,7 @@ from lakestow.files import read_bytes
 from lakestow.jobs import erase as erasing
 from lakestow.jobs import verify as verifying
 from lakestow.jobs.erase import EraseOptions, Erasure, Key
+from lakestow.monitor.control import publish
 
 _SHOWN_FILES = 20
 
@@ -56,7 +57,9 @@ def erase(arguments: Namespace) -> bool:
     names = erasing.key_columns(project, table)
     keys = keys_in_file(arguments.keys_from, names) if arguments.keys_from else keys_given(arguments.key, names)
     with render.progress() as progress, terminating_as_interrupt():
-        found = erasing.erase(project, table, keys, EraseOptions(arguments.yes, arguments.undo), progress=progress)
+        found = erasing.erase(
+            project, table, keys, EraseOptions(arguments.yes, arguments.undo), None, progress, publish
+        )
     if arguments.json:
         print(found.model_dump_json(indent=2))
     else:

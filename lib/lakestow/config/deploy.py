@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from lakestow.config.section import Section, Text
 
@@ -67,7 +67,7 @@ class Deploy(Section):
     image: Text | None = None
     upload_to: Annotated[str, _matching(r"\w+://[^\s,#'\"]+", "s3://bucket/folder")] | None = None
     node_type: Text | None = None
-    workers: int = 2
+    workers: int = Field(2, ge=1)
     release: Text | None = None
     role: Text | None = None
     secrets: Annotated[str, _matching(r"[\w./-]+", "lakestow-sales")] | None = None

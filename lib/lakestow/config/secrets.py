@@ -13,6 +13,10 @@ Lookup = Callable[[str], str | None]
 _SECRET = re.compile(
     r"(?i)secret|pass(w|phrase|$)|pwd$|token|credential|auth$|salt|(access|account|api|private|_)[._-]?key|\bsas\b"
 )
+# A secret inside a longer value, with what leads up to it as a group.
+SECRET_PART = re.compile(
+    r"(?i)((?:secret|password|pwd|token|sig)\w*\W{0,3}=\W?)[^\s&;,'\"]+|(://[^/:@\s]+:)[^/\s]+(?=@)"
+)
 _NAMES_ONE = re.compile(r"(?i)provider(\.\w+)*$|secretKeyRef|\.(enabled|path|type|endpoint)$|(File|Mode)$")
 
 

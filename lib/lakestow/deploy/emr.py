@@ -1,9 +1,11 @@
 """The JSON that the AWS CLI takes, for EMR on EC2 and EMR Serverless."""
 
 import json
+import re
 import shlex
 
 from lakestow.deploy.job import LIBS, PROJECT_FILE, Folder, Job, launcher
+from lakestow.errors import SettingsError
 from lakestow.jobs.metastore import GLUE
 from lakestow.jobs.session import DELTA_SETTINGS
 
@@ -18,7 +20,7 @@ def emr(job: Job, folder: str) -> Folder:
     job.check_paths(r"s3a?://", "in S3, since the cluster ends with its step")
     deploy, home = job.project.deploy, _home(job)
     secrets = {f"spark.yarn.appMasterEnv.{name}": _secret(job, name) for name in job.variables}
-    settings = {"spark.jars": _AVRO_JAR, "spark.yarn.maxAppAttempts": "1"} | _settings(job)
+    settings = _settings(job, {"spark.jars": _AVRO_JAR, "spark.yarn.maxAppAttempts": "1"})
     options = [part for key, value in settings.items() for part in ("--conf", f"{key}={value}")]
     arguments = ["spark-submit", "--deploy-mode", "cluster", *options, f"{home}/run.py", "-c", f"{home}/{PROJECT_FILE}"]
     step = {
@@ -79,9 +81,8 @@ def emr_serverless(job: Job, folder: str) -> Folder:
     settings |= dict.fromkeys(
         ("spark.emr-serverless.driverEnv.PYSPARK_PYTHON", "spark.executorEnv.PYSPARK_PYTHON"), _python(job)
     )
-    settings |= {f"spark.emr-serverless.driverEnv.{name}": _secret(job, name) for name in job.variables} | _settings(
-        job
-    )
+    settings |= {f"spark.emr-serverless.driverEnv.{name}": _secret(job, name) for name in job.variables}
+    settings = _settings(job, settings)
     application = {
         "name": job.name,
         "releaseLabel": deploy.release or _RELEASE,
@@ -128,9 +129,9 @@ def _folder(job: Job, folder: str, requests: dict[str, object], steps: list[str]
     )
 
 
-def _settings(job: Job) -> dict[str, str]:
+def _settings(job: Job, defaults: dict[str, str]) -> dict[str, str]:
     archive = {"spark.archives": f"{_home(job)}/{LIBS}.tar.gz#{LIBS}", "spark.executorEnv.PYTHONPATH": LIBS}
-    return archive | {"spark.pyspark.python": _python(job)} | job.spark_settings
+    return job.over(defaults | archive | {"spark.pyspark.python": _python(job)})
 
 
 def _python(job: Job) -> str:
@@ -138,7 +139,12 @@ def _python(job: Job) -> str:
 
 
 def _home(job: Job) -> str:
-    return job.needs("upload_to", "an S3 folder for the job's files").rstrip("/").replace("s3a://", "s3://")
+    home = job.needs("upload_to", "an S3 folder for the job's files").rstrip("/").replace("s3a://", "s3://")
+    if not home.startswith("s3://"):
+        raise SettingsError("deploy.upload_to must be in S3.")
+    if re.match(r"emr-[1-6]\.|emr-7\.[0-5]\.", job.project.deploy.release or ""):
+        raise SettingsError(f"deploy.release is too old for Spark 3.5.3 with Delta 3.3. Use {_RELEASE} or later.")
+    return home
 
 
 def _secret(job: Job, name: str) -> str:

@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from lakestow.config.loader import load_as_written
 from lakestow.config.models import Project
-from lakestow.config.secrets import is_secret_name
+from lakestow.config.secrets import SECRET_PART, is_secret_name
 from lakestow.errors import SettingsError
 
 PROJECT_FILE = "lakestow.yaml"
 LIBS = "lakestow_libs"
+_LISTS = ("spark.jars", "spark.jars.packages", "spark.archives", "spark.sql.extensions")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -41,13 +41,22 @@ class Job:
         """One that reads a variable is left to the driver, which has its value."""
         return {key: value for key, value in self.project.spark_settings.items() if not _VARIABLE.search(value)}
 
+    def over(self, defaults: dict[str, str]) -> dict[str, str]:
+        """The project's Spark settings over a target's. Lists are joined, or Delta would be left out."""
+        own = self.spark_settings
+        joined = {key: f"{defaults[key]},{own[key]}" for key in _LISTS if key in defaults and key in own}
+        return defaults | own | joined
+
     def needs(self, setting: str, why: str) -> str:
         if not (value := getattr(self.project.deploy, setting)):
             raise SettingsError(f"Set deploy.{setting} to {why}, in the project file or with --set.")
         return str(value)
 
     def check_paths(self, allowed: str, kind: str) -> None:
-        for path in self.project.folders:
+        project = self.project
+        jars = [jar for name in ("", *project.tables) for jar in project.settings_of(name).serde_jars]
+        jars += project.source.jars if project.source else []
+        for path in [*project.folders, *(jar for jar in jars if "/" in jar)]:
             if not re.match(allowed, path) and not _VARIABLE.match(path):
                 raise SettingsError(f"The cluster cannot reach {path}. The project's paths must be {kind}.")
 
@@ -64,10 +73,9 @@ class Folder:
 
 def job_of(path: str, overrides: Mapping[str, object]) -> Job:
     project, written = load_as_written(path, overrides)
-    for key, value in _secrets(written):
-        if not _VARIABLE.search(value):
-            raise SettingsError(f"{key} would be written into the job. Write it as ${{NAME}}, to refer to a secret.")
     written.pop("deploy", None)
+    for key in _written_out(written):
+        raise SettingsError(f"{key} would be written into the job. Write it as ${{NAME}}, to refer to a secret.")
     header = f"# Made by lakestow deploy from {Path(path).name}. Change that, and deploy again.\n"
     return Job(project, header + yaml.safe_dump(written, sort_keys=False, allow_unicode=True, width=1000))
 
@@ -88,12 +96,15 @@ if __name__ == "__main__":
 '''
 
 
-def _secrets(written: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    source = written.get("source", {})
-    if source.get("password"):
-        yield "source.password", source["password"]
-    for section, values in {
-        "source.properties": source.get("properties", {}),
-        "spark": written.get("spark", {}),
-    }.items():
-        yield from ((f"{section}.{key}", value) for key, value in values.items() if is_secret_name(key))
+def _written_out(value: object, key: str = "") -> Iterator[str]:
+    """The settings that hold a secret itself, and no reference to one."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _written_out(item, f"{key}.{name}" if key else name)
+    elif isinstance(value, list):
+        yield from (found for item in value for found in _written_out(item, key))
+    else:
+        is_named = key.startswith(("source.p", "spark.")) and is_secret_name(key) and value
+        secrets = [str(value)] if is_named else [match[0] for match in SECRET_PART.finditer(str(value))]
+        if any(not _VARIABLE.search(each) for each in secrets):
+            yield key.replace("spark.spark.", "spark.")

@@ -7,10 +7,11 @@ from importlib import metadata
 
 from lakestow.deploy.job import LIBS, PROJECT_FILE, Folder, Job, launcher
 from lakestow.errors import SettingsError
+from lakestow.files import is_local
 from lakestow.jobs.session import DELTA_SETTINGS
 from lakestow.versions import avro_package, delta_package
 
-_COMMANDS = ("land", "store", "compact", "verify", "run")
+_COMMANDS = ("land", "store", "compact", "verify", "erase", "run")
 _SCRIPT = """#!/usr/bin/env bash
 # Usage: submit.sh [{commands}] [its options]. SUBMIT_OPTIONS adds options for spark-submit.
 set -euo pipefail
@@ -18,8 +19,8 @@ cd "$(dirname "$0")"
 job=run
 case "${{1:-}}" in {commands}) job=$1 && shift ;; esac
 
-exec 9>"$job.lock"
-flock -n 9 || {{ echo "lakestow $job is still running from this folder." >&2 && exit 1; }}
+exec 9>submit.lock
+flock -n 9 || {{ echo "A job from this folder is still running." >&2 && exit 1; }}
 {prepare}
 # shellcheck disable=SC2086
 "${{SPARK_HOME:+$SPARK_HOME/bin/}}spark-submit" \\
@@ -56,7 +57,7 @@ def spark_submit(job: Job, folder: str) -> Folder:
     if on_kubernetes and mode == "cluster":
         settings["spark.kubernetes.file.upload.path"] = job.needs("upload_to", "a folder that the pods can read")
         settings |= {f"spark.kubernetes.driver.secretKeyRef.{name}": f"{job.secrets}:{name}" for name in job.variables}
-    settings |= job.spark_settings
+    settings = job.over(settings)
     packages = [delta_package(version), avro_package(version), *filter(None, [settings.pop("spark.jars.packages", "")])]
     options = [
         f"--master {shlex.quote(deploy.master)} --deploy-mode {mode} --name {job.name}",
@@ -76,6 +77,8 @@ def spark_submit(job: Job, folder: str) -> Folder:
     if project.schedule:
         made["crontab"] = f"{project.schedule} {steps[0]}\n".replace("%", "\\%")
         notes.append("To schedule it, add the line in the file crontab to your own.")
+    if (on_yarn or on_kubernetes) and (local := next(filter(is_local, project.folders), None)):
+        notes.append(f"{local} is a local path, which that cluster is unlikely to see. Use hdfs:// or s3a://.")
     if job.variables:
         place = f"the Kubernetes secret {job.secrets}" if on_kubernetes and mode == "cluster" else "the environment"
         notes.append(f"It reads {', '.join(job.variables)} from {place}.")

@@ -76,6 +76,7 @@ def erase(
     options: EraseOptions,
     spark: SparkSession | None = None,
     progress: Progress = lambda table, doing: None,
+    publish: Callable[[Run], None] = lambda run: None,
 ) -> Erasure:
     """Without `yes` it only finds out what it would do."""
     names = key_columns(project, table)
@@ -101,6 +102,7 @@ def erase(
             else:
                 _erase(run, None, keys, found, result)
         run.finish(result, is_news=False)
+        publish(run)
 
     ended = run.supervise(work, spark)
     if error := ended.error or result.error:
@@ -133,11 +135,16 @@ def _erase(run: Run, lease: Lease | None, keys: list[Key], found: Erasure, resul
         run.progress(table, "looking for the keys")
         found.unmatched = len(set(asked.hashes) - _count_rows(work, asked, found) - set(listed.hashes))
         _find_landing_files(work, asked, found, partial(run.check, table))
+        if journal.state.quarantined:
+            found.notes.append(
+                "Their rows go from the quarantine too, and so does the text of any whose key cannot be read."
+            )
     if not lease:
         return
     hashes = set(listed.hashes) - set(asked.hashes) if found.undo else {*listed.hashes, *asked.hashes}
     version = listed.version + 1
     changed = {"version": version, "grew_at": listed.grew_at if found.undo else version, "keys": asked.keys}
+    changed["source"] = journal.state.source
     journal.check_lease()
     listed.model_copy(update=changed | {"hashes": sorted(hashes)}).save(erased_path(project, table))
     if not found.undo:  # from here on, any run finishes it

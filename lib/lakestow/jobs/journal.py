@@ -45,6 +45,10 @@ class Journal:
         self.record(after)
 
     @property
+    def shapes(self) -> list[Shape]:
+        return self._ledger.shapes
+
+    @property
     def erased(self) -> int:
         return self._ledger.erased
 

@@ -6,6 +6,7 @@ unfinished just does it again, before anything else.
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ from lakestow import sql
 from lakestow.changes.erasure import Erased
 from lakestow.changes.record import Schema
 from lakestow.config.models import SUFFIXES
+from lakestow.errors import LakestowError
 from lakestow.files import files_at
 from lakestow.jobs.purge_copies import purge_copies
 from lakestow.jobs.rebuild import discard_former
@@ -24,7 +26,7 @@ from lakestow.landing.batch import QUARANTINE
 from lakestow.landing.columns import names_of
 from lakestow.landing.source import LandingTable
 from lakestow.landing.values import convert
-from lakestow.state.ledger import Ledger, stored_sources
+from lakestow.state.ledger import Ledger, Shape, TableState, stored_sources
 from lakestow.state.records import forget_failures
 from lakestow.storage.delta import DeltaTable
 from lakestow.storage.purging import purge_delta
@@ -34,15 +36,18 @@ if TYPE_CHECKING:
 
 
 def is_purge_due(table: LandingTable, ledger: Ledger) -> bool:
-    is_behind = ledger.erased < table.erased_at or bool(newly_sensitive(table, ledger.state.schema))
+    is_behind = ledger.erased < table.erased_at or bool(newly_sensitive(table, ledger.state, ledger.shapes))
     return is_behind and ledger.state.stored and not ledger.state.action
 
 
-def newly_sensitive(table: LandingTable, schema: Schema) -> list[str]:
-    """A key is left to be refused."""
-    secret = {each.lower() for name in table.sensitive for each in names_of(name, table)}
-    found = [name for name in schema.columns if name.lower() in secret]
-    return [] if set(found) & set(schema.keys) else found
+def newly_sensitive(table: LandingTable, state: TableState, shapes: list[Shape]) -> list[str]:
+    """Of the columns that the table has or once had. A key is left to be refused."""
+    secret = {each.lower() for name in table.sensitive - set(state.hidden) for each in names_of(name, table)}
+    held = dict.fromkeys(
+        name for schema in (state.schema, *(each.schema for each in shapes)) for name in schema.columns
+    )
+    found = [name for name in held if name.lower() in secret]
+    return [] if set(found) & set(state.schema.keys) else found
 
 
 def purge(work: Work) -> None:
@@ -52,7 +57,12 @@ def purge(work: Work) -> None:
         check_tables(work, repair=True)
     apply_log(work)  # what waits is also held beside the log, and in the live view
     state = journal.state
-    columns = newly_sensitive(source, state.schema)
+    columns = newly_sensitive(source, state, journal.shapes)
+    for name, value in source.settings.computed.items():
+        if set(map(str.lower, columns)) & set(re.findall(r"\w+", value.lower())):
+            raise LakestowError(
+                f"{source.setting('computed')}.{name} is made from a column that is now sensitive. Remove it."
+            )
     schema = Schema(
         {name: kind for name, kind in state.schema.columns.items() if name not in columns}, state.schema.keys
     )
@@ -98,7 +108,7 @@ def _from_log(erased: Erased | None, columns: list[str], log: DataFrame) -> Data
 
 
 def _purge_quarantine(work: Work, erased: Erased | None, has_secrets: bool) -> int:
-    """A record that could not be parsed may be anyone's, so only its place is kept. Counts the rows that are left."""
+    """A record whose key cannot be read may be anyone's, so only its place is kept. Counts the rows that are left."""
     if not (table := work.quarantine).exists():
         return 0
     rows, is_parsed = table.read(), """startswith(record, '{"stow_op"')"""
@@ -109,6 +119,7 @@ def _purge_quarantine(work: Work, erased: Erased | None, has_secrets: bool) -> i
             for name, kind in erased.keys.items()
         ]
         rows = rows.where(f"NOT ({is_parsed} AND {erased.condition(values)}) <=> true")
+        is_parsed = sql.all_of([is_parsed, *(f"{value} IS NOT NULL" for value in values)])  # its key may be encoded
     kept = "false" if has_secrets else is_parsed
     blanked = {"record": f"IF({kept}, record, NULL)", "reason": f"IF({kept}, reason, 'its text was purged')"}
     work.journal.check_lease()

@@ -237,12 +237,15 @@ class Engine:
         else:
             settings["spark.executor.defaultJavaOptions"] = "-Duser.timezone=UTC"
         settings |= DELTA_SETTINGS | chosen
+        extensions = f"{DELTA_SETTINGS['spark.sql.extensions']},{settings['spark.sql.extensions']}".split(",")
+        settings["spark.sql.extensions"] = ",".join(dict.fromkeys(extensions))
         jvm.check_installed()
         progress("starting Spark")
         jvm.start(settings, self._log_path if is_local(self._log_path) else None)
         settings = jvm.s3_settings() | {key: value for key, value in settings.items() if key != "spark.jars.packages"}
         try:
-            settings |= self._metastore_settings(dict(SparkConf().getAll()) | chosen, progress) | chosen
+            metastore = self._metastore_settings(dict(SparkConf().getAll()) | chosen, progress)
+            settings |= {key: value for key, value in metastore.items() if key not in chosen}
             return SparkSession.builder.config(map=dict(settings)).getOrCreate()
         except LakestowError:
             raise

@@ -170,7 +170,9 @@ class TableJob:
         tables, self._options = Tables(self._project, self._table), resumed(self._run.options, state)
         plan = plan_table(tables, state, self._options)
         if state.schema.columns and not plan.pieces:  # new files are checked as they are read
-            check_sensitive_exist({*state.hidden, *map(str.lower, state.schema.columns)}, self._table)
+            check_sensitive_exist(
+                {*state.hidden, *map(str.lower, [*state.schema.columns, *self._table.settings.drop])}, self._table
+            )
         for kind in () if plan.replaces else state.outputs:
             if kind in self._table.settings.keep and not tables.exists(state, kind):
                 target = tables.target(state, kind)

@@ -45,7 +45,10 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 _SAMPLES = 5
-_CHANGING = re.compile(r"(?i)\b(current_\w+|curdate|now|localtimestamp|rand\w*|uuid|shuffle)\b|unix_timestamp\(\s*\)")
+_CHANGING = re.compile(
+    r"(?i)\b(current_(date|timestamp|user)|localtimestamp)\b|"
+    r"\b(curdate|now|rand[n]?|random|uuid|shuffle)\s*\(|unix_timestamp\(\s*\)"
+)
 
 
 class Finding(BaseModel):
@@ -58,7 +61,7 @@ class Finding(BaseModel):
 
 class Verdict(BaseModel):
     name: str
-    state: Literal["Same", "Different", "Error", "Not stored"] = "Same"
+    state: Literal["Same", "Partly checked", "Different", "Error", "Not stored"] = "Same"
     rows: int = 0  # that were found right
     unchecked: int = 0
     findings: list[Finding] = Field(default_factory=list)
@@ -73,7 +76,7 @@ class Verification(BaseModel):
 
     @property
     def ok(self) -> bool:
-        return all(table.state in ("Same", "Not stored") for table in self.tables)
+        return all(table.state not in ("Different", "Error") for table in self.tables)
 
 
 def verify(
@@ -113,7 +116,7 @@ def _verify_table(run: Run, source: LandingTable, copies: tuple[Database, LandPl
     why = partial(database_failures.explain, source=copies[0].source) if copies else partial(explain, table=source)
     with run.reporting(result, why, traced=False):
         ledger = read_ledger(project.state_path, source.name) or Ledger()
-        if not ledger.state.stored and not ledger.open:
+        if not ledger.state.stored:
             verdict.state = "Not stored"
             return
         source = with_erased(project, source, ledger)
@@ -121,6 +124,9 @@ def _verify_table(run: Run, source: LandingTable, copies: tuple[Database, LandPl
         work = open_work(
             run, source, Journal(project, source.name, ledger, Lease(project.state_path, source.name)), result
         )
+        batch = ledger.open  # one that failed has left the table as the ledger describes it
+        if batch and (batch.target != "log" or work.log_of(ledger.state).last_batch() == batch.number):
+            raise LakestowError("A write was interrupted. Run store first.")
         run.progress(source.name, "verifying")
         kinds = _check_files(work, verdict)
         if copies:
@@ -131,7 +137,7 @@ def _verify_table(run: Run, source: LandingTable, copies: tuple[Database, LandPl
             raise LakestowError("A run wrote to it while it was verified. Verify it again.")
     run.progress(source.name, None)
     verdict.error, verdict.seconds = result.error, round(time.monotonic() - started, 2)
-    verdict.state = "Error" if result.error else "Different" if verdict.findings else "Same"
+    verdict.state = "Error" if result.error else "Different" if verdict.findings else verdict.state
     verdict.findings = [] if result.error and "while it was verified" in result.error else verdict.findings
 
 
@@ -139,13 +145,7 @@ def _check_at_rest(project: Project, source: LandingTable, ledger: Ledger) -> No
     state = ledger.state
     if holder := Lease(project.state_path, source.name).holder():
         raise LakestowError(f"It is being written by {holder}. Verify it when that has ended.")
-    if (
-        ledger.open
-        or state.action
-        or state.behind
-        or is_purge_due(source, ledger)
-        or state.renames < len(source.renames)
-    ):
+    if state.action or state.behind or is_purge_due(source, ledger) or state.renames < len(source.renames):
         raise LakestowError("It has work that is unfinished. Run store first.")
     if reason := why_start_again(source, state, Pending()):
         raise LakestowError(f"It was stored under other settings: {reason}. Run store first.")
@@ -199,10 +199,12 @@ def _compare(work: Work, kinds: list[Kind], expected: Expected, verdict: Verdict
     notes = {
         f"{', '.join(sorted(changing))} changes with each computing, and is not compared.": changing,
         "Rows that the table was adopted with are in no landing file, and are not checked.": adopted,
-        f"{len(expected.gone):,} landing files are gone or changed, such as {min(expected.gone, default='')}. The "
+        f"Landing files are gone or changed ({len(expected.gone):,}), such as {min(expected.gone, default='')}. The "
         "change log stands in for them, and rows that it no longer holds are not checked.": expected.gone,
+        "The history's closed versions are checked only for overlaps.": "history" in kinds,
         "Keys with changes that wait to be applied are not checked.": state.logged > state.applied,
     }
+    verdict.state = "Partly checked" if expected.gone or adopted else "Same"
     verdict.notes += [note for note, holds in notes.items() if holds]
     for kind in kinds:
         if kind == "changes" and settings.retention is not None and len(kinds) > 1:

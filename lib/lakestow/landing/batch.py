@@ -7,7 +7,7 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from lakestow import sql
-from lakestow.changes.erasure import Erased
+from lakestow.changes.erasure import ERASED, Erased
 from lakestow.changes.record import CHANGED_AT, OP, POSITION, RECORD_COLUMNS, Schema
 from lakestow.errors import BadInputError
 from lakestow.landing.columns import Columns, settle
@@ -37,9 +37,12 @@ class Batch:
     def changes(self, records: DataFrame) -> DataFrame:
         """Bare change records. Whatever computes a bad row's position fails, naming the row."""
         position = guarded(POSITION, NAME, ROW)
+        if self.erased:  # an erased row is no reason to fail, and its values must not reach a message
+            records, position = self.erased.marked(records), f"IF({ERASED} AND {IS_BAD_ROW}, {POSITION}, {position})"
         changes = records.where(f"NOT {IS_HEADER}").selectExpr(
             *(f"{position} AS {name}" if name == POSITION else name for name in RECORD_COLUMNS),
             *map(sql.name, self.columns.schema.columns),
+            *[ERASED] * bool(self.erased),
         )
         if not self.erased:
             return changes

@@ -17,6 +17,7 @@ from lakestow.changes.record import Schema
 from lakestow.config.models import Project
 from lakestow.documents import Document, read_document
 from lakestow.errors import LakestowError, cause_of
+from lakestow.files import files_at
 from lakestow.jobs import connect
 from lakestow.jobs.readable import Readable
 from lakestow.jobs.running import Run
@@ -25,7 +26,7 @@ from lakestow.landing.source import LandingTable, SourceTable
 from lakestow.monitor.status import status
 from lakestow.state.lease import Lease
 from lakestow.state.ledger import Ledger, Stored, TableState, read_ledger, stored_sources
-from lakestow.state.records import recent_runs
+from lakestow.state.records import control_path, recent_runs
 from lakestow.state.runs import RunResult, TableResult
 from lakestow.storage.shapes import spelled
 from lakestow.storage.table import make_room
@@ -142,7 +143,7 @@ class _Published(Document):
 
 def publish(run: Run, is_ending: bool = True) -> None:
     """After a run that had work, or when the tables are not yet as the settings ask."""
-    project, path = run.project, f"{run.project.state_path}/control.json"
+    project, path = run.project, control_path(run.project.state_path)
     if not project.control_tables or run.options.dry_run or run.aborted.is_set():
         return
     settings = project.control_settings
@@ -155,7 +156,8 @@ def publish(run: Run, is_ending: bool = True) -> None:
     fits = all(
         name in last.tables and last.tables[name].layout == each.wanted("current") for name, each in openers.items()
     )
-    if run.log.is_empty and fits and worked <= last.run:  # one that was aborted could not publish
+    purges = files_at(path).exists(f"{path}.purge")
+    if run.log.is_empty and fits and not purges and worked <= last.run:  # one that was aborted could not publish
         return
     if run.engine.is_connect:
         connect.check_table(settings)
@@ -165,7 +167,9 @@ def publish(run: Run, is_ending: bool = True) -> None:
         published = read_document(_Published, path) or _Published()
         try:
             with ThreadPoolExecutor(project.parallel_tables) as pool:
-                list(pool.map(lambda tables: _publish_table(run, result, tables, published), openers.values()))
+                list(pool.map(lambda tables: _publish_table(run, result, tables, published, purges), openers.values()))
+            if purges:
+                files_at(path).delete(f"{path}.purge")
             published.run = max(worked, run.id if is_ending else "")
         except Exception as error:
             reason = str(error) if isinstance(error, LakestowError) else f"{cause_of(error)}."
@@ -174,12 +178,13 @@ def publish(run: Run, is_ending: bool = True) -> None:
             published.save(path)
 
 
-def _publish_table(run: Run, result: RunResult, tables: Tables, published: _Published) -> None:
+def _publish_table(run: Run, result: RunResult, tables: Tables, published: _Published, purges: bool) -> None:
     name, wanted = tables.source.name, tables.wanted("current")
     control, stored = CONTROL_TABLES[name], published.tables.get(name)
     rows = list(control.rows(run.project, result))
     digest, schema = hashlib.sha256(repr((rows, wanted)).encode()).hexdigest(), Schema(control.columns, [])
-    if published.digests.get(name) == digest:
+    purges &= "error" in control.columns
+    if published.digests.get(name) == digest and not purges:
         return
     spark = run.spark(f"({name})")
     try:
@@ -194,7 +199,7 @@ def _publish_table(run: Run, result: RunResult, tables: Tables, published: _Publ
         table = tables.open(spark, TableState(outputs={"current": stored}), "current")
         table.overwrite(control.frame(rows, spark), schema, None)
         table.entry.register()
-        table.clean_up()
+        table.purge() if purges else table.clean_up()
         published.digests[name] = digest
     finally:
         run.release(f"({name})")

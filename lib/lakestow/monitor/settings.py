@@ -13,13 +13,10 @@ from pydantic import BaseModel
 
 from lakestow import __version__
 from lakestow.config.models import Project, TableSettings
-from lakestow.config.secrets import MASK, is_secret_name, masked
+from lakestow.config.secrets import MASK, SECRET_PART, is_secret_name, masked
 from lakestow.config.section import Section
 
 _PACKAGES = ("pyspark", "delta-spark", "pyarrow", "pydantic")
-_SECRET_PART = re.compile(
-    r"(?i)((?:secret|password|pwd|token|sig)\w*\W{0,3}=\W?)[^\s&;,'\"]+|(://[^/:@\s]+:)[^/\s]+(?=@)"
-)
 # Any of Spark's thousands of settings may hold a secret, so only what cannot be one is shown.
 _PLAIN_SPARK = re.compile(
     r"spark\.(master|serializer|app\.name|jars.*|yarn\.queue|sql\.(?!catalog)[\w.]*|databricks\.delta\..*)"
@@ -102,4 +99,4 @@ def _masked(key: str, value: Any) -> Any:
         return MASK
     if key.startswith("spark.") and not (_PLAIN_SPARK.fullmatch(key[6:]) or _PLAIN_VALUE.fullmatch(value)):
         return MASK
-    return _SECRET_PART.sub(lambda match: (match[1] or match[2]) + MASK, masked(value))
+    return SECRET_PART.sub(lambda match: (match[1] or match[2]) + MASK, masked(value))

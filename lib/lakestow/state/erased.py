@@ -7,11 +7,13 @@ from pydantic import Field
 from lakestow.config.models import STATE_FOLDER, Project
 from lakestow.documents import Document, read_document
 from lakestow.errors import LakestowError
+from lakestow.files import files_at
 
 _RESTORE = "Restore it from a backup, since without it erased rows would come back"
 
 
 class ErasedList(Document):
+    source: str = ""  # the table that the rows came from
     version: int = 0  # rises with every change
     grew_at: int = 0  # the last version that added keys
     keys: dict[str, str] = Field(default_factory=dict)
@@ -35,6 +37,17 @@ def read_erased(project: Project, table: str, seen: int = 0) -> ErasedList:
             f"The list of erased keys, {path}, is {'out of date' if found.version else 'gone'}. {_RESTORE}."
         )
     return found
+
+
+def check_not_erased_elsewhere(project: Project, table: str, source: str) -> None:
+    """For a table with no list. Storing its source under another name must not bring erased rows back."""
+    folder = erased_path(project, table).rpartition("/")[0]
+    for name in (name.removesuffix(".json") for name in files_at(folder).children(folder) if name.endswith(".json")):
+        if (other := read_erased(project, name)).hashes and other.source.lower() == source.lower():
+            raise LakestowError(
+                f"Keys of {source} were erased from the table {name}. To keep them out of this one too, "
+                f"copy {name}.json and {name}.secret in {folder} to {table}.json and {table}.secret."
+            )
 
 
 def erasure_secret(project: Project, table: str, make: bool = False) -> str:

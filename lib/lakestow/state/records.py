@@ -82,12 +82,18 @@ def remove_runs_before(state_path: str, time: float) -> None:
                 files.delete(f"{state_path}/{folder}/{name}")
 
 
+def control_path(state_path: str) -> str:
+    return f"{state_path}/control.json"
+
+
 def forget_failures(state_path: str, table: str) -> None:
     """Removes the records and logs of the runs in which a table failed."""
     for run in recent_runs(state_path, sys.maxsize, with_work=True):
         if run.state != "Running" and any(each.name == table and each.error for each in run.tables):
             for path in (f"logs/{run.run}", f"runs/{run.run}.json", f"running/{run.run}.json"):
                 files_at(state_path).delete(f"{state_path}/{path}")
+    if files_at(state_path).exists(control_path(state_path)):
+        files_at(state_path).write(f"{control_path(state_path)}.purge", b"")  # the control tables have them too
     for stage in get_args(Stage):
         if (last := last_result(state_path, table, stage)) and last.result.error:
             bare = {"error": "It failed, and the message has been purged. Run again to see it.", "statement": None}
