@@ -10,9 +10,11 @@ import threading
 import time
 from collections import Counter
 
+from databases import wait_for
 from lakestow import api
 from lakestow.jobs.query import session
 from lakestow.jobs.session import SMALL_WORK
+from lakestow.state.ledger import read_ledger
 from model import Event, replay
 from zones import BIN, Zone, csv_line
 
@@ -24,7 +26,7 @@ TABLES = {
 
 
 def stream(zone, events, done, rng):
-    while not done.wait(2):
+    while not done.wait(5):
         new = [
             Event(len(events) + n, rng.choice("UUD"), (str(rng.randrange(50)),), (str(len(events) + n),))
             for n in range(5)
@@ -36,22 +38,41 @@ def stream(zone, events, done, rng):
 
 
 def kill_once(zone, rng):
-    """At a random time after one of its next few writes of a ledger, so that starting Spark does not take them all."""
+    """At a random time after one of its next few writes of a ledger, so that starting Spark does not take them all.
+
+    It has one table, or it would seldom get past the change log. Gives that table's name.
+    """
+    table = rng.choice(["keyed", "keyed", "keyless", "hive", "hive"])
     ledgers, wanted, seen = zone.storage / "_lakestow/ledger", rng.randint(1, 7), set()
     begun = time.time()
     with (zone.folder / "output").open("a") as output:
         process = subprocess.Popen(
-            [BIN / "lakestow", "run", "--watch"], cwd=zone.folder, stdout=output, stderr=output, start_new_session=True
+            [BIN / "lakestow", "run", "--watch", "--tables", table],
+            cwd=zone.folder,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
         )
     try:
         while len(seen) < wanted:
             assert process.poll() is None and time.time() - begun < 300, (zone.folder / "output").read_text()[-2000:]
             seen |= {(path.name, at) for path in ledgers.glob("*.json") if (at := path.stat().st_mtime) > begun}
             time.sleep(0.05)
-        time.sleep(rng.uniform(0, 2))
+        time.sleep(rng.uniform(0, 3))
     finally:
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+    return table
+
+
+def stage_of(zone, table):
+    """What the ledger shows to have been under way."""
+    ledger = read_ledger(zone.project.state_path, table)
+    if ledger.open:
+        return f"a write to the {'log' if ledger.open.target == 'log' else 'table'}"
+    if ledger.state.logged > ledger.state.applied:
+        return "an apply"
+    return "the history" if ledger.state.behind else "between batches, or compacting"
 
 
 def main():
@@ -66,12 +87,12 @@ def main():
         zone.configure_with_catalog("files", defaults={"op_column": "op"}, tables=TABLES, spark=spark)
         writer = threading.Thread(target=stream, args=(zone, events, done, random.Random(arguments.seed)), daemon=True)
         writer.start()
+        wait_for(lambda: events)
+        subprocess.run([BIN / "lakestow", "store"], cwd=zone.folder, check=True, capture_output=True)
+        stages = Counter()
         for number in range(1, arguments.kills + 1):
-            kill_once(zone, rng)
-            print(
-                f"kill {number}: " + ", ".join(f"{t.name} {t.stored_files}" for t in api.status(zone.project).tables),
-                flush=True,
-            )
+            stages[stage_of(zone, kill_once(zone, rng))] += 1
+            print(f"kill {number}: {dict(stages)}", flush=True)
         done.set()
         writer.join()
         assert api.run(zone.project).ok

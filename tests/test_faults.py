@@ -180,7 +180,7 @@ def test_a_landing_file_that_vanishes_or_changes_as_it_is_read(zone, monkeypatch
         intercept(patch, step)
         results = zone.run()
     zone.land("vanishes/1.csv", "id\n1\n2\n")
-    assert "1.csv" in results["vanishes"].error
+    assert "1.csv" in results["vanishes"].error and "changed while it was read" in results["changes"].error
     zone.store()
     assert (zone.rows("vanishes"), zone.rows("changes")) == (bag(("1",), ("2",)), bag(("3",), ("4",), ("5",)))
 

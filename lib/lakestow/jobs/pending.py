@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from lakestow import limits
 from lakestow.errors import BadInputError
+from lakestow.files import files_at
 from lakestow.landing import content
 from lakestow.landing.discovery import PRODUCERS
 from lakestow.landing.formats.choice import LINE_FORMATS, format_of
@@ -104,6 +105,17 @@ def stored_piece(table: LandingTable, file: LandingFile, record: FileRecord) -> 
         return None
     piece = _unread_piece(table, file, record.version)
     return replace(piece, end=record.end, written=record.written, open_line=record.open_line)
+
+
+def changed_as_read(table: LandingTable, piece: Piece) -> bool:
+    """Spark compares a file with its listing when it plans a read, and the file may change after that."""
+    file = piece.file
+    now = files_at(file.info.path).info(file.info.path)
+    if now is None or now == file.info:
+        return False
+    has_an_end = piece.may_grow or not piece.whole  # at which the read stopped
+    same_start = _starts_as_stored(table, replace(file, info=now), record_of(piece))
+    return not (same_start and (has_an_end or now.size == file.info.size))
 
 
 def _compare(table: LandingTable, file: LandingFile, record: FileRecord | None, pending: Pending) -> None:

@@ -5,14 +5,15 @@ from functools import partial
 
 from lakestow import sql
 from lakestow.changes.output import Output
-from lakestow.changes.record import POSITION
+from lakestow.changes.record import BATCH, POSITION
 from lakestow.changes.resolve import batch_outcomes, since_reload
 from lakestow.changes.summary import Summary, summarize
+from lakestow.errors import BadInputError
 from lakestow.jobs.actions import prepare_table
 from lakestow.jobs.backlog import Applied
 from lakestow.jobs.deferred import look_at_waiting, waiting_with
 from lakestow.jobs.outputs import catch_up
-from lakestow.jobs.pending import is_settled
+from lakestow.jobs.pending import changed_as_read, is_settled
 from lakestow.jobs.plan import RELOAD_ARRIVING, TablePlan, in_batches, is_due
 from lakestow.jobs.replace import publish
 from lakestow.jobs.trimming import without_forgotten
@@ -77,8 +78,18 @@ def log_changes(work: Work, pieces: list[Piece]) -> None:
         if work.source.settings.apply_when:
             state = replace(state, waiting=waiting_with(before, state, pieces))
         work.journal.commit("log", state, lambda number: work.log_of(state).append(changes, state.schema, number))
+        if moved := next((piece for piece in pieces if changed_as_read(work.source, piece)), None):
+            _take_back(work, before)
+            raise BadInputError(moved.file.name, "the file changed while it was read", "Run again")
     elif state != before:
         work.journal.record(state)
+
+
+def _take_back(work: Work, before: TableState) -> None:
+    """Empties the last batch of the log. Its files are pending again first, so that a kill here loses no row."""
+    state = replace(work.journal.state, files=before.files, truncates=before.truncates)
+    work.journal.record(state)
+    work.log_of(state).table.remove(f"{BATCH} = {state.logged}")
 
 
 def apply_log(work: Work, one_batch: bool = False, more: bool = False) -> None:
