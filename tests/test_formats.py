@@ -8,10 +8,12 @@ from decimal import Decimal
 import fastavro
 import pyarrow as pa
 import pyarrow.orc
+import pyspark
 import pytest
 
 from zones import SAMPLES, bag, needs_samples
 
+GZIP = "Gzip" if pyspark.__version__ >= "4" else "Deflate"  # which older Hadoop writes only with its native library
 MOMENT = datetime(2027, 3, 28, 2, 30, 0, 123456, timezone.utc)
 
 
@@ -99,7 +101,7 @@ def test_sequence_files_and_snappy_text(zone, hadoop):
         java.fs.FileSystem.getLocal(conf),
         [(str(n), None if n % 7 else "two\nlines é" * n) for n in range(40)],
     )
-    kinds = [("NONE", "Default"), ("RECORD", "Default"), ("RECORD", "Gzip"), ("BLOCK", "BZip2"), ("BLOCK", "Snappy")]
+    kinds = [("NONE", "Default"), ("RECORD", "Default"), ("RECORD", GZIP), ("BLOCK", "BZip2"), ("BLOCK", "Snappy")]
     for kind, name in kinds:
         path, text = java.fs.Path(f"{zone.landing}/t/{kind}_{name}"), java.io.Text().getClass()
         writer = java.io.SequenceFile.createWriter(
@@ -116,9 +118,9 @@ def test_sequence_files_and_snappy_text(zone, hadoop):
     zone.configure("files", defaults={"column_names": ["k", "v"]})
     assert zone.parse("t") == rows * len(kinds) + [("last", "row")]
 
-    damaged = zone.landing / "t/RECORD_Gzip"
+    damaged = zone.landing / "t/RECORD_Default"
     damaged.write_bytes(damaged.read_bytes()[:-9])
-    assert "t/RECORD_Gzip: the file cannot be read (it is cut short)" in zone.parse("t")
+    assert "t/RECORD_Default: the file cannot be read (it is cut short)" in zone.parse("t")
 
 
 def test_an_rcfile_of_binary_cells(zone, spark, hadoop):
@@ -137,7 +139,7 @@ def test_an_rcfile_of_binary_cells(zone, spark, hadoop):
     conf = java.conf.Configuration(conf)
     conf.setInt("hive.io.rcfile.column.number.conf", len(kinds))
     writer = java.hive.ql.io.RCFile.Writer(
-        java.fs.FileSystem.getLocal(conf), conf, java.fs.Path(f"{zone.landing}/t/000000_0"), None, codec("Gzip")
+        java.fs.FileSystem.getLocal(conf), conf, java.fs.Path(f"{zone.landing}/t/000000_0"), None, codec(GZIP)
     )
     for text in texts:
         writer.append(serde.serialize(reader.deserialize(java.io.Text(text)), reader.getObjectInspector()))

@@ -14,6 +14,7 @@ import pyarrow.parquet
 import pytest
 import yaml
 from deltalake import DeltaTable, QueryBuilder
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from lakestow.changes.record import Schema
 from lakestow.config.loader import load_project
@@ -129,7 +130,7 @@ class Zone:
         try:
             plan = self.plan(name)
             batch = read_batch(self.spark, table, plan.loads + plan.changes, Columns(Schema({}, []), []), 0)
-            frame = batch.changes(batch.records).toArrow().sort_by("stow_position")
+            frame = as_arrow(batch.changes(batch.records)).sort_by("stow_position")
         except Exception as error:
             return explain(error, table)
         return [tuple(row[name] for name in batch.columns.schema.columns) for row in frame.to_pylist()]
@@ -137,7 +138,7 @@ class Zone:
     def records(self, table):
         """The table's rows, read by delta-rs and not by Spark. A Hive table's come from Spark's catalog."""
         if not (self.storage / table / "_delta_log").exists():
-            return self.spark.table(f"{self.database}.{table}").toArrow().to_pylist()
+            return as_arrow(self.spark.table(f"{self.database}.{table}")).to_pylist()
         reader = QueryBuilder().register("t", DeltaTable(self.storage / table)).execute("SELECT * FROM t")
         return pa.table(reader.read_all()).to_pylist()
 
@@ -153,6 +154,13 @@ class Zone:
         files = [path for path in self.storage.rglob("*") if path.is_file()]
         decoded = [str(pyarrow.parquet.read_table(path).to_pylist()) for path in files if path.suffix == ".parquet"]
         return b"".join(path.read_bytes() for path in files) + "".join(decoded).encode()
+
+
+def as_arrow(frame):
+    if hasattr(type(frame), "toArrow"):
+        return frame.toArrow()
+    batches = frame._collect_as_arrow()  # Spark 3.5
+    return pa.Table.from_batches(batches, None if batches else to_arrow_schema(frame.schema))
 
 
 def bag(*rows):

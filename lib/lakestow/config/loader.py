@@ -206,7 +206,8 @@ class _Document:
     def _variable(self, name: str, place: Place) -> str:
         if (value := self._lookup(name)) is None:
             self.complain(place, f"needs the environment variable {name}, which is not set")
-        remember(name, value or "")
+        if value != f"${{{name}}}":  # `settings` leaves it as it is written
+            remember(name, value or "")
         return value or ""
 
     def complain(self, place: Place, text: str) -> None:

@@ -4,6 +4,7 @@ import re
 from urllib.parse import unquote
 
 from lakestow.errors import LakestowError, cause_of
+from lakestow.landing.formats.lines import is_compressed
 from lakestow.landing.formats.rows import unreadable
 from lakestow.landing.problems import reported
 from lakestow.landing.source import LandingTable
@@ -20,6 +21,9 @@ def explain(error: Exception, table: LandingTable) -> str:
         for file in table.source.files:
             if path.endswith(file.info.path):
                 return str(unreadable(file.name, "it is damaged or cut short" if table.sensitive else cause))
+    if "Unexpected end of input stream" in text:  # Spark 3.5 does not say which file
+        compressed = [file.name for file in table.source.files if is_compressed(file.name)]
+        return str(unreadable(compressed[0] if len(compressed) == 1 else "A compressed file", "it is cut short"))
     mappings = [f"computed.{name}" for name in table.settings.computed] + ["where"] * bool(table.settings.where)
     if mappings and (
         failed := re.search(

@@ -260,6 +260,8 @@ def tag_thread(spark: SparkSession, tag: str) -> None:
         spark.addTag(tag)
     else:
         spark.sparkContext.setJobGroup(tag, tag, interruptOnCancel=True)
+        # On a thread with no active session, Spark 3.5 looks tables up without Delta's catalog.
+        jvm.start().SparkSession.setActiveSession(spark._jsparkSession)
 
 
 def cancel_tagged(spark: SparkSession, tag: str) -> None:
