@@ -50,8 +50,9 @@ def connect_session(folder):
     RuntimeConf.set = lambda conf, key, value: (used.add(key), setting(conf, key, value))[1]
     try:
         wait_for(lambda: "server started" in log.read_text() or server.poll() is not None, 180)
-        with pyspark.sql.SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate() as spark:
-            yield spark
+        spark = pyspark.sql.SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate()
+        yield spark
+        spark.stop()  # before its server, or it waits for that
     finally:
         RuntimeConf.set = setting
         server.terminate()

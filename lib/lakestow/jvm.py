@@ -15,8 +15,10 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlparse
 
 from lakestow.errors import LakestowError
+from lakestow.start_cache import StartCache
 from lakestow.versions import INSTALL, avro_package, delta_package
 
 if TYPE_CHECKING:
@@ -86,24 +88,30 @@ def connect_url(settings: dict[str, str]) -> str | None:
     return settings.get("spark.remote") or os.environ.get("SPARK_REMOTE")
 
 
-def start(settings: dict[str, str] | None = None, output: str | None = None) -> Any:
-    """Gives py4j's view of the JVM. The arguments count only if it is not yet running."""
+def start(settings: dict[str, str] | None = None, output: str | None = None, writes: bool = False) -> Any:
+    """Gives py4j's view of the JVM. The arguments count only if it is not yet running.
+
+    Work that `writes` tables loads the classes that later starts will want.
+    """
     if not find_spec("pyspark"):
         raise LakestowError(f"Spark is not installed. Run {INSTALL}.")
     from pyspark import SparkContext
 
     with _process.lock:
         if not SparkContext._gateway:
-            gateway = None if is_submitted() else _launch(_process.settings if settings is None else settings, output)
+            gateway = (
+                None if is_submitted() else _launch(_process.settings if settings is None else settings, output, writes)
+            )
             SparkContext._ensure_initialized(gateway=gateway)
     return SparkContext._jvm
 
 
-def check_installed() -> None:
+def find_java() -> Path:
     home = os.environ.get("JAVA_HOME")
-    if not shutil.which(f"{home}/bin/java" if home else "java"):
+    if not (java := shutil.which(f"{home}/bin/java" if home else "java")):
         where = f"JAVA_HOME ({home}) holds no Java" if home else "Java is not installed"
         raise LakestowError(f"{where}. Install Java 17 or 21, such as the package openjdk-17-jre-headless.")
+    return Path(java).resolve()
 
 
 def not_started(error: Exception) -> LakestowError:
@@ -115,17 +123,17 @@ def not_started(error: Exception) -> LakestowError:
     )
 
 
-def _launch(chosen: dict[str, str], output: str | None) -> Any:
+def _launch(chosen: dict[str, str], output: str | None, writes: bool) -> Any:
     import pyspark
     from pyspark.java_gateway import launch_gateway
 
-    check_installed()
+    java, home = find_java(), Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     packages = [delta_package(pyspark.__version__), avro_package(pyspark.__version__)]
     if _process.uses_s3:
-        jars = Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent, "jars")
         packages += [
-            f"org.apache.hadoop:hadoop-aws:{jar.stem.rpartition('-')[2]}" for jar in jars.glob("hadoop-client-api-*")
+            f"org.apache.hadoop:hadoop-aws:{jar.stem.rpartition('-')[2]}"
+            for jar in home.glob("jars/hadoop-client-api-*")
         ]
     settings = {
         "spark.master": "local[*]",
@@ -133,7 +141,12 @@ def _launch(chosen: dict[str, str], output: str | None) -> Any:
         "spark.driver.defaultJavaOptions": OPTIONS,
         "spark.jars.ivySettings": str(Path(__file__).with_name("ivysettings.xml")),
     } | {key: value for key, value in chosen.items() if key.startswith(_AT_LAUNCH)}
-    settings["spark.jars.packages"] = ",".join([*packages, *filter(None, [chosen.get("spark.jars.packages")])])
+    cache = StartCache.of(home, java, packages, chosen)
+    if cache and (class_path := cache.class_path()):
+        settings["spark.driver.extraClassPath"] = class_path
+        settings["spark.driver.extraJavaOptions"] = cache.archive_option(class_path, writes)
+    else:
+        settings["spark.jars.packages"] = ",".join([*packages, *filter(None, [chosen.get("spark.jars.packages")])])
     if not output:
         scratch = tempfile.mkdtemp(prefix="lakestow-")
         atexit.register(shutil.rmtree, scratch, ignore_errors=True)
@@ -143,6 +156,9 @@ def _launch(chosen: dict[str, str], output: str | None) -> Any:
     try:
         with Path(output).open("ab") as log:
             conf = pyspark.SparkConf(loadDefaults=False).setAll(list(settings.items()))
-            return launch_gateway(conf, {"stdout": log, "stderr": log})
+            gateway: Any = launch_gateway(conf, {"stdout": log, "stderr": log})
     except Exception as error:
         raise not_started(error) from None
+    if cache and (fetched := gateway.jvm.System.getProperty("spark.jars")):
+        cache.remember([unquote(urlparse(jar).path) for jar in fetched.split(",")])
+    return gateway

@@ -28,13 +28,16 @@ class KeyFilter:
         ends: list[Any] = [lowest, highest, self.lowest, self.highest]
         return len(set(map(type, ends))) > 1 or (ends[0] <= ends[3] and ends[2] <= ends[1])
 
-    def passes(self, key: str) -> str:
+    def in_range(self, key: str) -> str:
         lowest, highest = self.lowest, self.highest
         if isinstance(lowest, int) and isinstance(highest, int):
             # Numbers become part of Spark's generated code. Round ones recur, and find it compiled already.
             step = 1 << max(0, (highest - lowest).bit_length() - 1)
             lowest, highest = lowest // step * step, highest // step * step + step - 1
-        in_range = f"{key} BETWEEN {sql.literal(lowest)} AND {sql.literal(highest)}"
+        return f"{key} BETWEEN {sql.literal(lowest)} AND {sql.literal(highest)}"
+
+    def passes(self, key: str) -> str:
+        in_range = self.in_range(key)
         size = max(8, 1 << (len(self.buckets) * _BUCKETS_PER_KEY).bit_length() - 1)
         if size > _MOST_BUCKETS:
             return in_range

@@ -239,9 +239,9 @@ class Engine:
         settings |= DELTA_SETTINGS | chosen
         extensions = f"{DELTA_SETTINGS['spark.sql.extensions']},{settings['spark.sql.extensions']}".split(",")
         settings["spark.sql.extensions"] = ",".join(dict.fromkeys(extensions))
-        jvm.check_installed()
+        jvm.find_java()
         progress("starting Spark")
-        jvm.start(settings, self._log_path if is_local(self._log_path) else None)
+        jvm.start(settings, self._log_path if is_local(self._log_path) else None, writes=bool(self._run))
         settings = jvm.s3_settings() | {key: value for key, value in settings.items() if key != "spark.jars.packages"}
         try:
             metastore = self._metastore_settings(dict(SparkConf().getAll()) | chosen, progress)

@@ -130,6 +130,7 @@ def _apply_to_current(work: Work, new: Applied, after: TableState) -> Written:
 
     reaches_back = after.horizon.moves and (new.summary.partial or state.horizon.is_late(new.summary))  # to other keys
     hints = replace(Hints() if reaches_back else Hints.of(new.summary), revisions=after.horizon.partial)
+    hints = replace(hints, newest=not (state.horizon.is_late(new.summary) or new.summary.load_rows))
     written = _write(work, output, after, hints) or Written(output.live_rows().count(), 0)
     return Written(written.put, written.removed + removed)
 

@@ -1,12 +1,9 @@
 """The effective settings and the versions, with nothing secret in them."""
 
-import os
 import platform
 import re
-import shutil
 from collections.abc import Iterator
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -15,6 +12,8 @@ from lakestow import __version__
 from lakestow.config.models import Project, TableSettings
 from lakestow.config.secrets import MASK, SECRET_PART, is_secret_name, masked
 from lakestow.config.section import Section
+from lakestow.errors import LakestowError
+from lakestow.jvm import find_java
 
 _PACKAGES = ("pyspark", "delta-spark", "pyarrow", "pydantic")
 # Any of Spark's thousands of settings may hold a secret, so only what cannot be one is shown.
@@ -61,12 +60,13 @@ def versions() -> dict[str, str]:
 
 
 def _java() -> str:
-    java = shutil.which(f"{os.environ['JAVA_HOME']}/bin/java" if "JAVA_HOME" in os.environ else "java")
-    if not java:
+    try:
+        java = find_java()
+    except LakestowError:
         return "not installed"
-    release = Path(java).resolve().parent.parent / "release"
+    release = java.parent.parent / "release"
     said = re.search(r'JAVA_VERSION="(.*)"', release.read_text()) if release.exists() else None
-    return said[1] if said else java
+    return said[1] if said else str(java)
 
 
 def _walk(section: Section, prefix: str) -> Iterator[Setting]:

@@ -1,10 +1,12 @@
-"""Delta tables, through SQL and the DataFrame API alone."""
+"""Delta tables. SQL and the DataFrame API can do everything; Delta's own transaction is quicker where it is at hand."""
 
 from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
@@ -13,6 +15,8 @@ from lakestow.changes.record import OP, POSITION, STORED_COLUMNS, Schema
 from lakestow.files import read_bytes, unglobbed
 from lakestow.statements import execute, statement
 from lakestow.storage.delta_address import APPLICATION, ByName, ByPath, commits, is_name
+from lakestow.storage.delta_swap import files_to_search, same_key, swap
+from lakestow.storage.delta_transaction import plain_transaction
 from lakestow.storage.partitions import Partitioner, gathered
 from lakestow.storage.shapes import Columns, is_widened, missing, reshaped, spelled, union
 from lakestow.storage.table import Hints, Written, differs, not_older
@@ -34,6 +38,7 @@ class DeltaTable:
     path: str  # or its quoted name
     deletion_vectors: bool = False
     partitioner: Partitioner = field(default_factory=Partitioner)
+    before_commit: Callable[[], None] = lambda: None
 
     @property
     def address(self) -> ByPath | ByName:
@@ -89,6 +94,11 @@ class DeltaTable:
         wanted = union(held, sql.column_types(rows))
         if _needs_rewrite(held, wanted):
             self.overwrite(reshaped(stored, wanted).unionByName(reshaped(rows, wanted)), schema, batch)
+        elif wanted == held and (transaction := plain_transaction(self.spark, self.path)):
+            # Delta's writer would rebuild the table's whole state, only to find the last batch.
+            if self.last_batch() < batch:
+                with statement(f"INSERT INTO {self.name} ({sql.names(rows.columns)})"):
+                    transaction.commit_batch(transaction.write(self._as_stored(held, rows)), batch)
         else:
             self._write(reshaped(rows, wanted), "append", batch, {"mergeSchema": "true"})
 
@@ -100,16 +110,23 @@ class DeltaTable:
 
     def put_and_remove(self, outcomes: DataFrame, schema: Schema, hints: Hints) -> Written:
         held = self.fit(schema)
-        same_key = [f"t.{key} <=> s.{key}" for key in map(sql.name, schema.keys)]
-        if hints.key_filter:
-            key = sql.name(schema.keys[0])
-            same_key[0] = f"t.{key} = s.{key} AND {hints.key_filter.passes(f't.{key}')}"
+        # A stored column that the source has dropped keeps its values, which only MERGE can do.
+        is_whole = not missing(held, schema.columns | STORED_COLUMNS)
+        transaction = plain_transaction(self.spark, self.path) if is_whole else None
+        if not transaction or (files := files_to_search(transaction, schema, hints)) is None:
+            return self._merge(outcomes, schema, hints, held)
+        with statement(f"MERGE INTO {self.name} ON {sql.names(schema.keys)}"):
+            rows = reshaped(outcomes, held | {OP: "string"})
+            return swap(transaction, files, rows, schema, hints, partial(self._as_stored, held), self.before_commit)
+
+    def _merge(self, outcomes: DataFrame, schema: Schema, hints: Hints, held: Columns) -> Written:
+        passes = hints.key_filter.passes(f"t.{sql.name(schema.keys[0])}") if hints.key_filter else "true"
         columns = [sql.name(name) for name in schema.columns | STORED_COLUMNS | self.partitioner.derived(held)]
         if self.partitioner.spec:
             outcomes = self.partitioner.added_to(reshaped(outcomes, held | {OP: "string"}))
         with sql.named(outcomes.hint("broadcast") if hints.few else outcomes) as view:
             merge = f"""
-                MERGE INTO {self.name} t USING {view} s ON {sql.all_of(same_key)}
+                MERGE INTO {self.name} t USING {view} s ON {same_key(schema, hints)} AND {passes}
                 WHEN MATCHED AND {not_older()} AND s.{OP} = 'D' THEN DELETE
                 WHEN MATCHED AND {not_older()} AND {differs(schema, hints)}
                     THEN UPDATE SET {", ".join(f"t.{column} = s.{column}" for column in columns)}
@@ -138,13 +155,19 @@ class DeltaTable:
 
     def _write(self, rows: DataFrame, mode: str, batch: int | None, options: dict[str, str]) -> None:
         once = {"txnAppId": APPLICATION, "txnVersion": str(batch)} if batch else {}
-        by = list(self.partitioner.expressions(sql.column_types(rows))) if self.partitioner.spec else []
-        whole = gathered(self.partitioner.added_to(rows), by)
+        whole, by = self._partitioned(rows)
         writer = whole.write.format("delta").mode(mode)
         if mode == "overwrite":  # a platform may have made overwrites dynamic, which keeps other partitions
             writer = writer.option("partitionOverwriteMode", "static")
         with statement(f"INSERT {'INTO' if mode == 'append' else 'OVERWRITE'} {self.name} ({sql.names(rows.columns)})"):
             self.address.save(writer.partitionBy(*by) if by else writer, whole, by, options | once)
+
+    def _as_stored(self, columns: Columns, rows: DataFrame) -> DataFrame:
+        return self._partitioned(reshaped(rows, columns))[0]
+
+    def _partitioned(self, rows: DataFrame) -> tuple[DataFrame, list[str]]:
+        by = list(self.partitioner.expressions(sql.column_types(rows))) if self.partitioner.spec else []
+        return gathered(self.partitioner.added_to(rows), by), by
 
     def properties(self, columns: Columns, schema: Schema) -> dict[str, str]:
         by = self.partitioner.expressions(columns)

@@ -11,6 +11,8 @@ from urllib.parse import unquote
 
 from lakestow.files import files_at, read_bytes
 
+Action = dict[str, Any]  # as the log spells it
+
 
 @dataclass(frozen=True)
 class LiveFile:
@@ -21,18 +23,29 @@ class LiveFile:
 
 
 def live_files(path: str) -> list[LiveFile]:
-    live: dict[tuple[str, str], LiveFile] = {}
+    files = []
+    for action in live_actions(path):
+        rows = json.loads(action.get("stats") or "{}").get("numRecords")
+        rows = rows and rows - action.get("deletionVector", {}).get("cardinality", 0)
+        files.append(
+            LiveFile(unquote(action["path"]), str(sorted(action["partitionValues"].items())), action["size"], rows)
+        )
+    return files
+
+
+def live_actions(path: str) -> list[Action]:
+    live: dict[tuple[str, str], Action] = {}
     for kind, action in _actions(f"{path}/_delta_log"):
         vector = action.get("deletionVector") or {}
         identity = (action["path"], f"{vector.get('pathOrInlineDv')}@{vector.get('offset')}")
         if kind == "remove":
             live.pop(identity, None)
-            continue
-        rows = json.loads(action.get("stats") or "{}").get("numRecords")
-        partition = str(sorted(dict(action["partitionValues"]).items()))
-        live[identity] = LiveFile(
-            unquote(action["path"]), partition, action["size"], rows and rows - vector.get("cardinality", 0)
-        )
+        else:
+            live[identity] = {
+                name: dict(value) if name in ("partitionValues", "tags") else value  # a checkpoint's are lists of pairs
+                for name, value in action.items()
+                if value is not None and not name.endswith("_parsed")
+            }
     return list(live.values())
 
 

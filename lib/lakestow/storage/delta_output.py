@@ -45,7 +45,9 @@ def delta_path(target: Target) -> str:
 
 class DeltaOutput(DeltaTable):
     def __init__(self, spark: SparkSession, target: Target) -> None:
-        super().__init__(spark, delta_path(target), target.settings.deletion_vectors, target.partitioner)
+        super().__init__(
+            spark, delta_path(target), target.settings.deletion_vectors, target.partitioner, target.check_lease
+        )
         self.target = target
 
     @property

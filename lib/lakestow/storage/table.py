@@ -65,12 +65,14 @@ class Hints:
 
     key_filter: KeyFilter | None = None  # with one, the first key is never NULL
     few: bool = False  # they fit in memory many times over
+    rows: int = 0  # about how many there are, if that is known
+    newest: bool = False  # each is newer than any stored row
     revisions: bool = False  # a stored row may get other values at the position that it has
     decided: bool = False  # every put is to be written, whatever is stored
 
     @staticmethod
     def of(summary: Summary) -> Hints:
-        return Hints(summary.key_filter, summary.bytes < _FEW_BYTES)
+        return Hints(summary.key_filter, summary.bytes < _FEW_BYTES, summary.rows)
 
 
 def not_older() -> str:

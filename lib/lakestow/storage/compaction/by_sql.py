@@ -1,19 +1,11 @@
 """Compacts a Delta table through SQL alone: over Spark Connect, on Databricks, and for tables known only by name."""
 
 import math
-import os
 import time
 
-from lakestow import jvm
 from lakestow.statements import execute
 from lakestow.storage.compaction.bins import Compacted, Policy
 from lakestow.storage.delta import DeltaTable
-from lakestow.storage.delta_address import is_name
-
-
-def needs_sql(table: DeltaTable) -> bool:
-    """Databricks has a Delta of its own, with other classes."""
-    return jvm.is_connect(table.spark) or is_name(table.path) or "DATABRICKS_RUNTIME_VERSION" in os.environ
 
 
 def optimize(table: DeltaTable, policy: Policy) -> Compacted:

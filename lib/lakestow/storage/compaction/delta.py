@@ -12,13 +12,12 @@ import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote
 
 from lakestow import sql
 from lakestow.errors import LakestowError
 from lakestow.files import files_at
-from lakestow.hadoop import hadoop_path
 from lakestow.statements import execute
 from lakestow.storage.compaction import by_sql
 from lakestow.storage.compaction.bins import Compacted, DataFile, Policy, bins_of, estimate
@@ -27,14 +26,14 @@ from lakestow.storage.compaction.statistics import merged_statistics
 from lakestow.storage.compaction.tasks import run_merges
 from lakestow.storage.delta import DeltaTable
 from lakestow.storage.delta_address import is_name
-from lakestow.storage.delta_files import live_files
+from lakestow.storage.delta_files import Action, live_files
+from lakestow.storage.delta_transaction import Transaction, needs_sql, removal
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from pyspark.sql import DataFrame
 
-Action = dict[str, Any]
 _KNOWN_FEATURES = {
     *("appendOnly", "invariants", "checkConstraints", "changeDataFeed", "generatedColumns", "columnMapping"),
     *("identityColumns", "deletionVectors", "timestampNtz", "v2Checkpoint", "inCommitTimestamp", "vacuumProtocolCheck"),
@@ -44,7 +43,7 @@ _PASSES = 8  # files that shrink as they are merged may be worth merging again
 
 def compact_delta(table: DeltaTable, policy: Policy, key: str | None, before_commit: Callable[[], None]) -> Compacted:
     """Files keep their order by `key`, or else by the table's first column."""
-    if by_sql.needs_sql(table):
+    if needs_sql(table.spark, table.path):
         before_commit()
         return by_sql.optimize(table, policy)
     old: dict[str, int] = {}
@@ -85,7 +84,7 @@ def vacuum(table: DeltaTable, retention: float) -> int:
         return 0
     if old <= {file.name for file in live_files(table.path)}:
         return 0
-    if by_sql.needs_sql(table):
+    if needs_sql(table.spark, table.path):
         by_sql.vacuum(table, retention)
         return len(before.keys() - on_disk().keys())
     session = table.spark.newSession()
@@ -99,26 +98,12 @@ def vacuum(table: DeltaTable, retention: float) -> int:
 
 class _Rewrite:
     def __init__(self, table: DeltaTable, key: str | None) -> None:
-        from pyspark.sql import DataFrame
-
-        self._table, self._key, self._frame = table, key, DataFrame
-        self._jvm = cast(Any, table.spark._jvm)
-        self._delta = self._jvm.org.apache.spark.sql.delta
-        self._log = self._delta.DeltaLog.forTable(table.spark._jsparkSession, hadoop_path(self._jvm, table.path))
-        self._transaction = self._log.startTransaction()
-        self._snapshot = self._transaction.snapshot()
-        files = DataFrame(self._snapshot.allFiles().toDF(), table.spark).selectExpr("to_json(struct(*))").collect()
-        self.actions: dict[str, Action] = {action["path"]: action for action in (json.loads(row[0]) for row in files)}
-        metadata = json.loads(self._snapshot.metadata().json())["metaData"]
-        features = json.loads(self._snapshot.protocol().json())["protocol"].get("writerFeatures", [])
-        self.is_known = set(features) <= _KNOWN_FEATURES and not any(re.match(r"\w+:|/", path) for path in self.actions)
-        fields = [
-            each
-            for each in json.loads(metadata["schemaString"])["fields"]
-            if each["name"] not in metadata["partitionColumns"]
-        ]
-        order = next((each for each in fields if each["name"].lower() == (key or "").lower()), fields[0])
-        self._order = order["metadata"].get("delta.columnMapping.physicalName", order["name"])
+        self._table, self._key = table, key
+        self._transaction = transaction = Transaction(table.spark, table.path)
+        self.actions = {action["path"]: action for action in transaction.files()}
+        is_outside = any(re.match(r"\w+:|/", path) for path in self.actions)
+        self.is_known = transaction.features <= _KNOWN_FEATURES and not is_outside
+        self._order = transaction.physical.get((key or "").lower()) or next(iter(transaction.physical.values()))
         self._statistics = {path: json.loads(action.get("stats") or "{}") for path, action in self.actions.items()}
 
     def plan(self, policy: Policy) -> list[list[list[DataFile]]]:
@@ -156,28 +141,15 @@ class _Rewrite:
             key, rows = sql.name(str(self._key)), self._rows([file.path for one in each for file in one])
             frames.append(rows.repartitionByRange(len(each), key).sortWithinPartitions(key))
         with ThreadPoolExecutor(policy.cores) as pool:
-            added += [action for written in pool.map(self._write, frames) for action in written]
+            added += [action for written in pool.map(self._transaction.write, frames) for action in written]
         removed = [file.path for bins in partitions for each in bins for file in each]
         self._check(removed, added)
 
-        now, kept = int(time.time() * 1000), ("path", "partitionValues", "size", "deletionVector", "tags")
         actions = [{"add": action | {"dataChange": False}} for action in added]
-        for path in removed:
-            facts = {name: self.actions[path][name] for name in kept if name in self.actions[path]}
-            actions.append(
-                {"remove": facts | {"deletionTimestamp": now, "dataChange": False, "extendedFileMetadata": True}}
-            )
-        optimize = getattr(getattr(self._delta, "DeltaOperations$Optimize$"), "MODULE$")
-        defaults = (getattr(optimize, name)() for name in sorted(dir(optimize)) if name.startswith("apply$default$"))
         before_commit()
-        try:
-            self._transaction.commit(self._in_jvm(actions), optimize.apply(self._jvm.PythonUtils.toSeq([]), *defaults))
-        except Exception as error:
-            if not re.search("Concurrent|MetadataChanged|ProtocolChanged", str(error)):
-                raise
-            raise LakestowError(
-                "Another writer changed the files that were being compacted. Nothing was changed; run again."
-            ) from None
+        self._transaction.commit_compaction(
+            actions + [removal(self.actions[path], changes_data=False) for path in removed]
+        )
         return added
 
     def _merge(self, bins: list[list[str]]) -> tuple[list[Action], list[list[str]]]:
@@ -203,14 +175,7 @@ class _Rewrite:
         return added, left
 
     def _rows(self, paths: list[str]) -> DataFrame:
-        files = self._in_jvm([{"add": self.actions[path]} for path in paths])
-        return self._frame(
-            self._log.createDataFrame(self._snapshot, files, False, self._jvm.scala.Option.empty()), self._table.spark
-        )
-
-    def _write(self, rows: DataFrame) -> list[Action]:
-        written = self._transaction.writeFiles(rows._jdf)
-        return [json.loads(written.apply(number).json())["add"] for number in range(written.size())]
+        return self._transaction.rows([self.actions[path] for path in paths])
 
     def _check(self, removed: list[str], added: list[Action]) -> None:
         before = [self._statistics[path].get("numRecords") for path in removed]
@@ -218,10 +183,6 @@ class _Rewrite:
         hidden = sum(self.actions[path].get("deletionVector", {}).get("cardinality", 0) for path in removed)
         if None not in before + after and sum(before) - hidden != sum(after):
             raise LakestowError(f"Compacting {sum(before) - hidden:,} rows gave {sum(after):,}. Nothing was changed.")
-
-    def _in_jvm(self, actions: list[Action]) -> Any:
-        parser = getattr(getattr(self._delta.actions, "Action$"), "MODULE$")
-        return self._jvm.PythonUtils.toSeq([parser.fromJson(json.dumps(action)) for action in actions])
 
     def _end(self, path: str, which: str) -> tuple[int, Any]:
         """A file's lowest or highest key, in a form that compares with any other's."""

@@ -17,11 +17,20 @@ class _Number(str):
 def merged_statistics(texts: list[str | None]) -> str | None:
     if not all(texts):
         return None
-    each = [json.loads(str(text), parse_float=_Number, parse_int=_Number) for text in texts]
+    each = [_parsed(str(text)) for text in texts]
     merged = {"numRecords": _merged([one.get("numRecords") for one in each], _sum)}
     for name, pick in (("minValues", _picking(min)), ("maxValues", _picking(max)), ("nullCount", _sum)):
         merged[name] = _merged([one.get(name) for one in each], pick)
     return _json({name: value for name, value in merged.items() if value is not None})
+
+
+def loosened(text: str) -> str:
+    """Those of a file that has lost rows, and so may no longer hold its lowest and highest values."""
+    return _json(_parsed(text) | {"tightBounds": False})
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    return dict(json.loads(text, parse_float=_Number, parse_int=_Number))
 
 
 def _merged(values: list[Any], combine: Callable[[list[Any]], Any]) -> Any:
