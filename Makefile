@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help install demo test test-slow test-long test-faults soak test-cluster test-floor test-connect test-matrix lint format bench wheel clean
+.PHONY: help install demo test test-slow test-long test-faults soak test-cluster test-floor test-connect test-matrix lint format bench bench-hudi wheel clean
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -69,6 +69,7 @@ lint: install ## Run ruff, mypy and import-linter
 
 format: install ## Format the code, and write the files that are made from it
 	$(BIN)/lakestow settings --schema > conf/lakestow.schema.json
+	$(BIN)/lakestow settings --reference > docs/reference.md
 	for target in spark-submit databricks emr emr-serverless; do \
 	  $(BIN)/lakestow deploy $$target -c conf/deploy/$$target.yaml -o conf/deploy/$$target --no-libraries >/dev/null; \
 	done
@@ -78,6 +79,9 @@ format: install ## Format the code, and write the files that are made from it
 
 bench: install ## Time lakestow beside its peers (ARGS="--help" lists the choices)
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(ARGS)
+
+bench-hudi: build/spark-3.5/installed ## Time lakestow beside Hudi, on Spark 3.5
+	build/spark-3.5/bin/python benchmarks/hudi.py
 
 wheel: install ## Build the wheel into dist/
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .

@@ -1,9 +1,10 @@
-"""Apply every batch: lakestow beside the stock and tuned MERGE recipes."""
+"""Apply every batch: lakestow beside Delta's stock and tuned MERGE recipes, Iceberg and delta-rs."""
 
 import shutil
 from statistics import median
 
-from contenders import Lakestow, Merge
+from contenders import Lakestow
+from peers import DeltaRs, Iceberg, Merge
 from timing import race, show_patterns
 from workload import base_rows
 
@@ -23,6 +24,8 @@ def _pattern(spark, folder, rows, batches, pattern):
     contenders = {
         "stock": Merge(spark, work / "stock", tuned=False),
         "tuned": Merge(spark, work / "tuned", tuned=True),
+        "iceberg": Iceberg(spark, pattern),
+        "delta-rs": DeltaRs(spark, work / "rs"),
         "lakestow": Lakestow(spark, work / "lakestow"),
     }
     seconds = race(spark, contenders, folder, work, rows, WARM_UP + batches, pattern)

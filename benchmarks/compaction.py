@@ -3,8 +3,8 @@
 import os
 import shutil
 
-from contenders import STOCK, settings
 from lakestow.jobs.foreign import Foreign, compact_foreign
+from peers import STOCK, settings
 from timing import check_equal, timed
 from workload import base_rows, digest
 

@@ -1,9 +1,11 @@
 """Deferred apply: six batches and their one apply, beside peers that merge each; and reading the live view."""
 
 import shutil
+from collections import Counter
 
-from contenders import Iceberg, Lakestow, Merge
-from timing import check_equal, show_patterns, timed
+from contenders import Lakestow
+from peers import Iceberg, Merge
+from timing import apply_all, check_equal, show_patterns, timed
 from workload import base_rows, batch_rows, digest, parts
 
 WARM_UP = 2
@@ -27,11 +29,10 @@ def _pattern(spark, folder, rows, batches, pattern):
     for contender in contenders.values():
         contender.load(parts(folder / "base"))
     for numbers in (range(WARM_UP), range(WARM_UP, WARM_UP + batches)):
-        seconds, names = dict.fromkeys(contenders, 0), list(contenders)
+        seconds = Counter()
         for number in numbers:
             batch_rows(spark, rows, rows // 100, number, pattern).write.parquet(str(work / f"batch{number}"))
-            for name in names[number % 3 :] + names[: number % 3]:
-                seconds[name] += timed(contenders[name].apply, parts(work / f"batch{number}")[0], number)
+            seconds.update(apply_all(contenders, parts(work / f"batch{number}")[0], number))
         seen = {}
         seconds["plain read"] = timed(lambda: digest(lakestow.read()))
         seconds["live view"] = timed(lambda seen=seen: seen.update(live=digest(lakestow.read("orders_live"))))

@@ -3,7 +3,8 @@
 import shutil
 from statistics import median
 
-from contenders import History, SlowlyChanging
+from contenders import History
+from peers import SlowlyChanging
 from timing import race, show_patterns
 from workload import base_rows
 

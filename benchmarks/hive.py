@@ -2,7 +2,8 @@
 
 from statistics import median
 
-from contenders import Lakestow, Overwrite
+from contenders import Lakestow
+from peers import Overwrite
 from timing import race
 from workload import base_rows
 

@@ -2,9 +2,11 @@
 
 import argparse
 import tempfile
+import time
 from pathlib import Path
 
 import apply
+import cold
 import compaction
 import deferred
 import formats
@@ -12,13 +14,13 @@ import history
 import hive
 import land
 import scale
+import shapes
 import stream
 from lakestow.config.models import Project
 from lakestow.jobs.query import session
 
-BENCHMARKS = {
-    module.__name__: module.run for module in (apply, formats, hive, deferred, history, compaction, land, scale, stream)
-}
+_MODULES = (apply, deferred, cold, formats, hive, compaction, land, stream, history, scale, shapes)
+BENCHMARKS = {module.__name__: module.run for module in _MODULES} | {"idle": cold.idle}
 ICEBERG = "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0"
 
 
@@ -40,7 +42,9 @@ def main():
     with scratch, session(Project.model_validate(settings), metastore=True) as spark:
         for name in arguments.only or BENCHMARKS:
             with tempfile.TemporaryDirectory() as folder:
+                started = time.monotonic()
                 BENCHMARKS[name](spark, Path(folder), arguments.rows, arguments.batches)
+                print(f"\n({name} took {time.monotonic() - started:.0f} s)", flush=True)
 
 
 if __name__ == "__main__":

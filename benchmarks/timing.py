@@ -1,5 +1,6 @@
 import time
-from statistics import geometric_mean
+from functools import partial
+from statistics import geometric_mean, median
 
 from workload import batch_rows, digest, parts
 
@@ -15,18 +16,31 @@ def check_equal(digests):
         raise SystemExit(f"The results differ, so the times mean nothing: {digests}")
 
 
+def in_turn(ways, turn):
+    """Each one's seconds. They take turns to go first."""
+    names = list(ways)
+    seconds = {name: timed(ways[name]) for name in names[turn % len(names) :] + names[: turn % len(names)]}
+    return {name: seconds[name] for name in names}
+
+
 def race(spark, contenders, folder, work, rows, batches, pattern):
-    """Loads each contender from `folder`/base, and gives its seconds for each batch. They take turns to go first."""
+    """Loads each contender from `folder`/base, and gives its seconds for each batch."""
     for contender in contenders.values():
         contender.load(parts(folder / "base"))
-    names, seconds = list(contenders), {name: [] for name in contenders}
+    turns = []
     for number in range(batches):
         batch_rows(spark, rows, rows // 100, number, pattern).write.parquet(str(work / f"batch{number}"))
-        turn = number % len(names)
-        for name in names[turn:] + names[:turn]:
-            seconds[name].append(timed(contenders[name].apply, parts(work / f"batch{number}")[0], number))
+        turns.append(apply_all(contenders, parts(work / f"batch{number}")[0], number))
     check_equal({name: digest(contender.read()) for name, contender in contenders.items()})
-    return seconds
+    return {name: [turn[name] for turn in turns] for name in contenders}
+
+
+def apply_all(contenders, file, number):
+    return in_turn({name: partial(each.apply, file, number) for name, each in contenders.items()}, number)
+
+
+def medians(turns):
+    return {name: median(turn[name] for turn in turns) for name in turns[0]}
 
 
 def show_patterns(title, seconds, against=lambda name: "lakestow"):

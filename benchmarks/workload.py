@@ -43,7 +43,7 @@ def parts(folder):
     return sorted(Path(folder).glob("part-*"))
 
 
-def digest(frame):
+def digest(frame, columns=COLUMNS):
     """A count and an order-free checksum of every value."""
-    values = ", ".join(f"coalesce(string({name}), '-')" for name in COLUMNS)
+    values = ", ".join(f"{name} IS NULL, {name}" for name in columns)
     return tuple(frame.selectExpr("count(*)", f"sum(CAST(xxhash64({values}) AS decimal(38,0)))").collect()[0])

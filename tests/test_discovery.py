@@ -105,3 +105,14 @@ def test_someone_elses_folder_is_left_alone(dry_zone):
 def test_a_landing_path_that_is_too_high_is_refused(dry_zone, producer, name):
     dry_zone.configure(producer).land(name, "id\n1\n")
     assert ["further down" in result.error for result in dry_zone.run().values()] == [True]
+
+
+@pytest.mark.parametrize("settings", [{"keys": ["id"]}, {"snapshots": True}])
+def test_dates_that_do_not_sort_are_refused_where_names_decide(dry_zone, settings):
+    for name in ("odd/at 31-12-2026", "odd/at 01-01-2027", "even/2026-12-31-2030", "even/2027-01-01-1915"):
+        dry_zone.land(f"{name}.csv", "id\n1\n")
+    dry_zone.configure("files", defaults=settings)
+    with pytest.raises(LakestowError, match=r"odd/at 31-12-2026\.csv: .* Put the year first"):
+        dry_zone.plan("odd")
+    assert dry_zone.plan("even").pieces
+    assert len(dry_zone.configure("files", defaults={"keys": ["id"], "order_by": ["id"]}).plan("odd").pieces) == 2

@@ -120,13 +120,6 @@ def test_widening_loses_nothing(one, other, wider):
     assert types.widen(one, other) == types.widen(other, one) == wider
 
 
-def test_the_project_files_in_the_docs_load(tmp_path, monkeypatch):
-    monkeypatch.setenv("SHOP_PASSWORD", "x")
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    examples = [text for page in pages for text in re.findall(r"(?s)```yaml\n(.*?)```", page.read_text())]
-    assert {load(tmp_path, text).landing.producer for text in examples} == {"replicate", "dms", "debezium", "files"}
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

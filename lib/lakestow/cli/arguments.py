@@ -105,6 +105,7 @@ def parser() -> argparse.ArgumentParser:
     report.add_argument("-o", "--output", default="lakestow-report.html", metavar="FILE", help="default: %(default)s")
     settings = command("settings", "print the effective settings and versions, with no secrets", tables=False)
     settings.add_argument("--schema", action="store_true", help="print the project file's JSON Schema instead")
+    settings.add_argument("--reference", action="store_true", help="print what each setting means instead")
     deploy = command("deploy", "write a folder that is ready to submit to a cluster", tables=False)
     deploy.add_argument("target", choices=("spark-submit", "databricks", "emr", "emr-serverless"))
     deploy.add_argument("-o", "--output", type=Path, metavar="DIR", help="default: deploy/TARGET")

@@ -13,6 +13,7 @@ from lakestow.cli.render import say, show_quarantined, show_table, waiting_chang
 from lakestow.config.loader import load_as_written, load_for_monitoring
 from lakestow.config.models import Project
 from lakestow.config.patterns import matches
+from lakestow.config.reference import reference
 from lakestow.config.schema import project_schema
 from lakestow.errors import LakestowError, SettingsError
 from lakestow.files import files_at, read_bytes
@@ -194,8 +195,8 @@ def write_report(arguments: Namespace) -> bool:
 
 
 def show_settings(arguments: Namespace) -> bool:
-    if arguments.schema:
-        print(json.dumps(project_schema(), indent=1))
+    if arguments.schema or arguments.reference:
+        print(json.dumps(project_schema(), indent=1) if arguments.schema else reference().rstrip())
         return True
     try:
         project = load_as_written(arguments.config, dict(arguments.set))[0]

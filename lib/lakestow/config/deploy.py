@@ -57,17 +57,31 @@ Schedule = Annotated[str, AfterValidator(_schedule)]
 
 
 class Deploy(Section):
-    python: Annotated[str, _matching(r"3\.1\d", "3.11")] | None = None
-    cpu: Literal["x86_64", "aarch64"] | None = None
-    spark_version: Annotated[str, _matching(r"\d\.\d+\.\d+", "3.5.7")] | None = None
+    python: Annotated[str, _matching(r"3\.1\d", "3.11")] | None = Field(
+        None, description="What the archive is built for: by default this machine's, and on EMR 3.11"
+    )
+    cpu: Literal["x86_64", "aarch64"] | None = Field(
+        None, description="What the archive is built for: by default this machine's, and on EMR `x86_64`"
+    )
+    spark_version: Annotated[str, _matching(r"\d\.\d+\.\d+", "3.5.7")] | None = Field(
+        None, description="spark-submit: chooses Delta's jar. By default the installed one"
+    )
     master: Annotated[
         str, _matching(r"yarn|local(\[\S+\])?|(spark|k8s)://\S+", "yarn, spark://host:7077 or k8s://host")
-    ] = "yarn"
-    mode: Literal["client", "cluster"] | None = None
-    image: Text | None = None
-    upload_to: Annotated[str, _matching(r"\w+://[^\s,#'\"]+", "s3://bucket/folder")] | None = None
-    node_type: Text | None = None
-    workers: int = Field(2, ge=1)
-    release: Text | None = None
-    role: Text | None = None
-    secrets: Annotated[str, _matching(r"[\w./-]+", "lakestow-sales")] | None = None
+    ] = Field("yarn", description="Or `spark://host:7077`, or `k8s://host`")
+    mode: Literal["client", "cluster"] | None = Field(None, description="By default `cluster`, where Spark allows it")
+    image: Text | None = Field(None, description="Kubernetes: an image with Spark and Python")
+    upload_to: Annotated[str, _matching(r"\w+://[^\s,#'\"]+", "s3://bucket/folder")] | None = Field(
+        None, description="Kubernetes and EMR: a folder for the job's files"
+    )
+    node_type: Text | None = Field(
+        None, description="Databricks: a job cluster instead of serverless. EMR: the instance type"
+    )
+    workers: int = Field(2, ge=1, description="Of that cluster")
+    release: Text | None = Field(
+        None, description="The platform's version: by default `emr-7.12.0`, runtime 17.3, or environment 4"
+    )
+    role: Text | None = Field(None, description="EMR: the instance profile. EMR Serverless: the execution role's ARN")
+    secrets: Annotated[str, _matching(r"[\w./-]+", "lakestow-sales")] | None = Field(
+        None, description="The name under which the platform keeps the variables; by default `lakestow-<project>`"
+    )

@@ -77,42 +77,61 @@ ProducerName = Literal["replicate", "dms", "debezium", "files"]
 
 
 class TextSettings(Section):
-    field_delimiter: Delimiter = ","
-    record_delimiter: Delimiter = "\n"
-    quote: Spelled = '"'
-    escape: Spelled = ""
-    null_value: Spelled = ""
-    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
-    header: Header | None = None
+    field_delimiter: Delimiter = Field(",", description="A tab for `.tsv`. A `.dfm` may say otherwise")
+    record_delimiter: Delimiter = Field("\n", description="The default takes CRLF too")
+    quote: Spelled = Field('"', description="Doubled inside a value; empty for none")
+    escape: Spelled = Field("", description="Guards a delimiter, a quote or itself")
+    null_value: Spelled = Field("", description="Means NULL when it is not quoted")
+    encoding: Annotated[str, AfterValidator(_encoding)] = Field("utf-8", description="Such as `cp1252` or `utf-16`")
+    header: Header | None = Field(None, description="By default as the producer and the first row show")
 
 
 class TableLanding(Section):
-    path: Folder = ""
-    producer: ProducerName = "files"
-    format: FormatName | None = None
-    text: TextSettings = TextSettings()
-    retention: Duration | None = None
-    archive: Folder | None = None
-    growing_files: bool | None = None
-    change_suffix: Text = "__ct"
-    header_prefix: Text = "header__"
-    timestamp_column: Text | None = None
-    sequence_column: Text | None = None
-    before_prefix: Text = "BI_"
-    inserts_only: bool = False
-    unavailable_value: Text = "__debezium_unavailable_value"
-    rcfile_cells: Literal["text", "binary"] | None = None
+    path: Folder = Field("", description="The landing zone. A table's own may be a whole zone, or that table's folder")
+    producer: ProducerName = Field(
+        "files", description="Which tool wrote the files. With a `source` it may be left out"
+    )
+    format: FormatName | None = Field(None, description="By default by extension, then by content")
+    text: TextSettings = Field(TextSettings(), description="Of delimited text")
+    retention: Duration | None = Field(
+        None, description="Removes stored files that are older. Without it, the landing zone is only read"
+    )
+    archive: Folder | None = Field(None, description="Where `retention` moves files instead")
+    growing_files: bool | None = Field(
+        None,
+        description="A last line with no line end waits for it, for up to an hour. Otherwise it is stored, and if it "
+        "then grows, the table starts again. By default true for Replicate text with no `.dfm`",
+    )
+    change_suffix: Text = Field("__ct", description="Replicate: as set in the task")
+    header_prefix: Text = Field("header__", description="Replicate: as set in the task")
+    timestamp_column: Text | None = Field(None, description="DMS and files: the column that holds the commit time")
+    sequence_column: Text | None = Field(
+        None, description="DMS: the column that holds the change sequence; by default `AR_H_CHANGE_SEQ`"
+    )
+    before_prefix: Text = Field("BI_", description="DMS: the prefix of before-image columns")
+    inserts_only: bool = Field(False, description="DMS: headerless change files have no Op (`CdcInsertsOnly`)")
+    unavailable_value: Text = Field(
+        "__debezium_unavailable_value", description="Debezium: the placeholder for an unchanged large value"
+    )
+    rcfile_cells: Literal["text", "binary"] | None = Field(None, description="By default by content")
 
 
 class Landing(TableLanding):
-    path: Folder
-    producer: ProducerName
+    path: Folder = Field(description="The landing zone. A table's own may be a whole zone, or that table's folder")
+    producer: ProducerName = Field(description="Which tool wrote the files. With a `source` it may be left out")
 
 
 class Storage(Section):
-    path: Folder
-    database: Annotated[str, AfterValidator(_database)] | None = None
-    metastore: Annotated[str, AfterValidator(_metastore)] | None = None
+    path: Folder = Field(description="A new or empty folder. Each table is stored at `<path>/<name>`")
+    database: Annotated[str, AfterValidator(_database)] | None = Field(
+        None,
+        description="The catalog database, or Unity Catalog's `catalog.schema`. Hive formats need it, and Delta "
+        "tables are then registered too",
+    )
+    metastore: Annotated[str, AfterValidator(_metastore)] | None = Field(
+        None,
+        description="`embedded`, `cluster`, `glue` or `thrift://host:9083`. By default the cluster's, else embedded",
+    )
 
     @property
     def is_by_name(self) -> bool:
@@ -121,79 +140,112 @@ class Storage(Section):
 
 
 class State(Section):
-    path: Folder | None = None
-    lease_wait: Duration = 60
-    retention: Duration = 30 * _A_DAY
+    path: Folder | None = Field(None, description="Ledgers, leases and logs. By default `<storage.path>/_lakestow`")
+    lease_wait: Duration = Field(60, description="How long to wait for a table that another run is writing")
+    retention: Duration = Field(30 * _A_DAY, description="How long runs' logs and records are kept")
 
 
 class ApplyWhen(Section):
-    idle: Duration = 10
-    size: Size = 32 << 20
-    elapsed: Duration = 900
+    idle: Duration = Field(10, description="How old the newest file must be for `size` to count")
+    size: Size = Field(32 << 20, description="Of waiting change files")
+    elapsed: Duration = Field(900, description="The longest that a change waits")
 
 
 class TableSettings(StoredSettings):
-    source_table: Text | None = None
-    landing: TableLanding = TableLanding()
-    keys: Names | None = None
-    columns: dict[Text, Annotated[str, AfterValidator(types.declared)]] = Field(default_factory=dict)
-    column_names: Annotated[list[list[Text]], BeforeValidator(_layouts)] = Field(default_factory=list)
-    encodings: dict[Text, Encoding] = Field(default_factory=dict)
-    order_by: Names = Field(default_factory=list)
-    op_column: Text | None = None
-    snapshots: bool = False
-    incremental_column: Text | None = None
-    incremental_overlap: Annotated[int | float, BeforeValidator(_overlap)] | None = None
-    full_every: Duration = 7 * _A_DAY
-    partial_updates: bool = False
-    rename: dict[Text, Text] = Field(default_factory=dict)
-    drop: Names = Field(default_factory=list)
-    computed: dict[Text, Text] = Field(default_factory=dict)
-    where: Text | None = None
-    on_bad_rows: Literal["fail", "quarantine"] = "fail"
-    load_settle: Duration = 900
-    reload_overlap: Duration = 60
+    source_table: Text | None = Field(
+        None, description="`SCHEMA.TABLE`; needed to rename a table, or when two names clash"
+    )
+    landing: TableLanding = Field(TableLanding(), description="Any of the project's `landing` settings, for this table")
+    keys: Names | None = Field(
+        None, description="By default from the `.dfm` or the database. With none, a table takes inserts only"
+    )
+    columns: dict[Text, Annotated[str, AfterValidator(types.declared)]] = Field(
+        default_factory=dict,
+        description="Types for some columns or all. Others come from the files' metadata; text with none stays text",
+    )
+    column_names: Annotated[list[list[Text]], BeforeValidator(_layouts)] = Field(
+        default_factory=list,
+        description="The columns of headerless files, in order. A list of lists gives one for each width",
+    )
+    encodings: dict[Text, Encoding] = Field(default_factory=dict, description="How each column's values are encoded")
+    order_by: Names = Field(
+        default_factory=list, description="Columns that say which row is newer, before file name and row"
+    )
+    op_column: Text | None = Field(None, description="Files: the column that holds `I`, `U` or `D`")
+    snapshots: bool = Field(False, description="Files: each sub-folder is a whole copy")
+    incremental_column: Text | None = Field(
+        None, description="Has `land` copy only the rows that are newer by this column"
+    )
+    incremental_overlap: Annotated[int | float, BeforeValidator(_overlap)] | None = Field(
+        None, description="How far back such a copy reaches: by default `1h`, or 10000 for a number"
+    )
+    full_every: Duration = Field(7 * _A_DAY, description="How often such a table is copied whole")
+    partial_updates: bool = Field(False, description="NULL in an update means that the value is unchanged")
+    rename: dict[Text, Text] = Field(default_factory=dict, description="New names by old")
+    drop: Names = Field(default_factory=list, description="Columns that are not stored")
+    computed: dict[Text, Text] = Field(default_factory=dict, description="Spark SQL for each new or replaced column")
+    where: Text | None = Field(None, description="Spark SQL: which rows are stored")
+    on_bad_rows: Literal["fail", "quarantine"] = Field("fail", description="What a row that does not fit leads to")
+    load_settle: Duration = Field(
+        900, description="How long a reload, a snapshot, or a file whose `.dfm` is missing, must be quiet"
+    )
+    reload_overlap: Duration = Field(60, description="How far before a reload's start changes are replayed")
     max_removed: Annotated[
         float, BeforeValidator(units.share), PlainSerializer(units.spelled_share, when_used="json")
-    ] = 0.5
+    ] = Field(0.5, description="A reload or snapshot that would remove more of the table is held back")
     keep: Annotated[list[Kind], BeforeValidator(listed), Field(min_length=1), AfterValidator(_in_order)] = Field(
-        ["current"]
+        ["current"], description="Which tables are stored"
     )
-    history_ignore: Names = Field(default_factory=list)
-    apply_when: ApplyWhen | None = None
-    max_batch_size: Size = 256 << 20
-    log_retention: Duration = 30 * _A_DAY
-    retention: Duration | None = None
+    history_ignore: Names = Field(default_factory=list, description="Columns whose changes alone open no version")
+    apply_when: ApplyWhen | None = Field(None, description="Logs changes at once, and applies them later, together")
+    max_batch_size: Size = Field(256 << 20, description="Of change files in one batch")
+    log_retention: Duration = Field(30 * _A_DAY, description="How long the change log keeps applied changes")
+    retention: Duration | None = Field(None, description="How long `history` and `changes` keep the past")
 
 
 class ControlTables(Section):
-    format: Format = "delta"
-    text: StoredText = StoredText()
-    compression: Codec | None = None
-    registered: bool = Field(True, alias="register")
+    format: Format = Field("delta", description="Of all four")
+    text: StoredText = Field(StoredText(), description="As a table's `text`")
+    compression: Codec | None = Field(None, description="As a table's")
+    registered: bool = Field(True, alias="register", description="As a table's")
 
 
 class Project(Section):
-    project: Text
-    source: Source | None = None
-    landing: Landing
-    storage: Storage
-    state: State = State()
-    include_tables: Names = Field(["%"])
-    exclude_tables: Names = Field(default_factory=list)
-    sensitive_columns: Annotated[list[Annotated[str, AfterValidator(_table_column)]], BeforeValidator(listed)] = Field(
-        default_factory=list
+    project: Text = Field(description="The name that owns the storage folder")
+    source: Source | None = Field(None, description="A database for `land` to copy")
+    landing: Landing = Field(description="Where files land")
+    storage: Storage = Field(description="Where tables are stored")
+    state: State = Field(State(), description="Where lakestow keeps track")
+    include_tables: Names = Field(
+        ["%"],
+        description="Patterns, matched with the stored name, the source's name and `schema.table`. `%` is the only "
+        "wildcard, and case is ignored",
     )
-    parallel_tables: Annotated[int, Field(ge=1)] = 4
-    poll_interval: Annotated[Duration, Field(gt=0)] = 1
-    spark: dict[str, str | bool] = Field(default_factory=dict, repr=False)
-    queue: Text | None = None
-    statement_timeout: Duration = 0
-    schedule: Schedule | None = None
-    deploy: Deploy = Deploy()
-    control_tables: ControlTables | None = None
-    defaults: TableSettings = TableSettings()
-    tables: dict[Annotated[str, AfterValidator(_table_name)], TableSettings] = Field(default_factory=dict)
+    exclude_tables: Names = Field(default_factory=list, description="Wins over `include_tables`")
+    sensitive_columns: Annotated[list[Annotated[str, AfterValidator(_table_column)]], BeforeValidator(listed)] = Field(
+        default_factory=list,
+        description="`table.column` entries that reach no file that lakestow writes. One that names no existing table"
+        " or column is an error. Messages about such a table quote no values",
+    )
+    parallel_tables: Annotated[int, Field(ge=1)] = Field(4, description="Tables stored at once")
+    poll_interval: Annotated[Duration, Field(gt=0)] = Field(1, description="How often `--watch` looks")
+    spark: dict[str, str | bool] = Field(
+        default_factory=dict,
+        repr=False,
+        description="Spark's settings, such as `spark.driver.memory` (2g). spark-submit's own win, and a running "
+        "session takes only those that can still change",
+    )
+    queue: Text | None = Field(None, description="The YARN queue")
+    statement_timeout: Duration = Field(0, description="Cancels a statement that takes longer; `0s` for no limit")
+    schedule: Schedule | None = Field(None, description="A cron expression, for `deploy`")
+    deploy: Deploy = Field(Deploy(), description="For `deploy`")
+    control_tables: ControlTables | None = Field(
+        None, description="Publishes runs, status, files and schemas as tables"
+    )
+    defaults: TableSettings = Field(TableSettings(), description="Table settings for every table")
+    tables: dict[Annotated[str, AfterValidator(_table_name)], TableSettings] = Field(
+        default_factory=dict, description="Table settings by stored name"
+    )
 
     @model_validator(mode="before")
     @classmethod

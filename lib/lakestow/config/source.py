@@ -45,7 +45,7 @@ def _options(value: object) -> dict[str, str]:
 
 
 class Source(Section):
-    url: Annotated[str, AfterValidator(_url)] = Field(description="The database's JDBC URL")
+    url: Annotated[str, AfterValidator(_url)] = Field(description="A JDBC URL, with no password in it")
     user: Text | None = Field(None, description="Needs only SELECT")
     password: SecretStr | None = Field(None, description="Write it as `${NAME}`")
     properties: dict[Text, SecretStr] = Field(default_factory=dict, description="For the driver; treated as secrets")
@@ -57,7 +57,9 @@ class Source(Section):
     connections_per_job: int = Field(20, ge=1, description="Open at once for one table")
     total_allowed_connections: int = Field(100, ge=1, description="Open at once for all tables")
     rows_per_split: int = Field(100_000, ge=1, description="A table gets a connection for each so many rows")
-    query_timeout: Duration = Field(600, description="How long a query may take; `0s` for no limit")
+    query_timeout: Duration = Field(
+        600, description="On MySQL and MariaDB it covers the whole reading of a split. `0s` lifts it"
+    )
     interval: Duration = Field(300, description="The pause between two copies under `run --watch`")
     options: Annotated[dict[str, str], BeforeValidator(_options)] = Field(
         default_factory=dict, description="Options as Alibaba DLA spells them, one a line"

@@ -72,59 +72,91 @@ Jar = Annotated[Text, AfterValidator(_jar)]
 
 
 class StoredText(Section):
-    field_delimiter: Delimiter = "\x01"
-    record_delimiter: Delimiter = "\n"
-    quote: Spelled = ""
-    escape: Spelled | None = None
-    null_value: Spelled = "\\N"
-    encoding: Annotated[Literal["utf-8"], BeforeValidator(lambda text: str(text).lower())] = "utf-8"
-    header: Header = "none"
+    field_delimiter: Delimiter = Field("\x01", description="One ASCII character that numbers and dates do not hold")
+    record_delimiter: Delimiter = Field("\n", description="Others are for bare folders")
+    quote: Spelled = Field("", description="For bare folders")
+    escape: Spelled | None = Field(None, description="By default a backslash, or none with a quote")
+    null_value: Spelled = Field("\\N", description="Stands for NULL")
+    encoding: Annotated[Literal["utf-8"], BeforeValidator(lambda text: str(text).lower())] = Field(
+        "utf-8", description="The only one"
+    )
+    header: Header = Field("none", description="For bare folders")
 
 
 class Partition(Section):
-    length: Annotated[str, AfterValidator(units.partition_length)] | None = None
-    column: Text | None = None
-    base: Annotated[int, BeforeValidator(units.time_of_day)] = 0
-    by: Names = Field(default_factory=list)
+    length: Annotated[str, AfterValidator(units.partition_length)] | None = Field(
+        None, description="Whole `min`, `h`, `d`, `mo` or `y`, in UTC"
+    )
+    column: Text | None = Field(
+        None, description="The time that places a row; by default its commit time, in a table with no keys"
+    )
+    base: Annotated[int, BeforeValidator(units.time_of_day)] = Field(
+        0, description="The time of day at which windows begin"
+    )
+    by: Names = Field(default_factory=list, description="Columns whose values name partitions")
 
 
 class Buckets(Section):
-    by: Annotated[Names, Field(min_length=1)]
-    count: Annotated[int, Field(ge=1, le=4096)]
-    sorted_by: Names = Field(default_factory=list)
+    by: Annotated[Names, Field(min_length=1)] = Field(description="Whole-number or string columns")
+    count: Annotated[int, Field(ge=1, le=4096)] = Field(description="Files in each partition")
+    sorted_by: Names = Field(default_factory=list, description="The order within each")
 
 
 class Skew(Section):
-    columns: Annotated[Names, Field(min_length=1)]
-    values: Annotated[list[list[str]], BeforeValidator(_tuples)] = Field(default_factory=list)
+    columns: Annotated[Names, Field(min_length=1)] = Field(description="As in Hive's SKEWED BY")
+    values: Annotated[list[list[str]], BeforeValidator(_tuples)] = Field(
+        default_factory=list, description="The frequent ones"
+    )
 
 
 class StoredSettings(Section):
-    format: Format = "delta"
-    location: Annotated[Text, AfterValidator(_location)] | None = None
-    registered: bool = Field(True, alias="register")
-    deletion_vectors: bool = True
-    text: StoredText = StoredText()
-    serde: ClassName | None = None
+    format: Format = Field("delta", description="Of the stored tables")
+    location: Annotated[Text, AfterValidator(_location)] | None = Field(
+        None, description="A folder, or `managed` for the catalog's own place. By default `<storage.path>/<name>`"
+    )
+    registered: bool = Field(True, alias="register", description="With false, there is no catalog entry")
+    deletion_vectors: bool = Field(
+        True,
+        description="Delta: set it to false, before the first run or with `--reload`, for readers that cannot take "
+        "them. Changes then rewrite whole files",
+    )
+    text: StoredText = Field(StoredText(), description="The row format of `textfile`, `sequencefile` and `rcfile`")
+    serde: ClassName | None = Field(None, description="A class name. It replaces `text`")
     serde_properties: Annotated[
         dict[Text, Annotated[str, AfterValidator(_property_value)]], BeforeValidator(_serde_properties)
-    ] = Field(default_factory=dict)
-    serde_jars: Annotated[list[Jar], BeforeValidator(listed)] = Field(default_factory=list)
-    compression: Codec | None = None
-    block_size: Annotated[Size, Field(ge=1 << 20, lt=1 << 31)] | None = None
-    max_file_size: Size | None = None
-    target_file_size: Annotated[Size, Field(gt=0)] = 128 << 20
-    vacuum_retention: Duration = 7 * 86400
-    buckets: Buckets | None = None
-    skewed_by: Annotated[Skew, BeforeValidator(_columns_or_mapping)] | None = None
-    partition: Partition = Partition()
-    max_new_partitions: Annotated[int, Field(ge=1)] = 10_000
-    grace_period: Duration = 3600
-    table_action: Literal["append", "create", "replace", "truncate"] = "append"
-    adopt: bool = False
-    create_statement: Text | None = None
-    drop_statement: Text | None = None
-    truncate_statement: Text | None = None
-    abort_on_create_failure: bool = True
-    abort_on_drop_failure: bool = True
-    abort_on_truncate_failure: bool = True
+    ] = Field(default_factory=dict, description="A mapping, or one string as Replicate spells it")
+    serde_jars: Annotated[list[Jar], BeforeValidator(listed)] = Field(
+        default_factory=list, description="Paths or Maven coordinates"
+    )
+    compression: Codec | None = Field(None, description="Hive formats: each has its own default")
+    block_size: Annotated[Size, Field(ge=1 << 20, lt=1 << 31)] | None = Field(
+        None, description="HDFS block, Parquet row group and ORC stripe"
+    )
+    max_file_size: Size | None = Field(None, description="No file is larger")
+    target_file_size: Annotated[Size, Field(gt=0)] = Field(128 << 20, description="What compaction fills files toward")
+    vacuum_retention: Duration = Field(7 * 86400, description="How long Delta's replaced files are kept")
+    buckets: Buckets | None = Field(None, description="Hive's buckets")
+    skewed_by: Annotated[Skew, BeforeValidator(_columns_or_mapping)] | None = Field(
+        None, description="Hive's skew, for an adopted table"
+    )
+    partition: Partition = Field(Partition(), description="By time, by values, or both")
+    max_new_partitions: Annotated[int, Field(ge=1)] = Field(
+        10_000, description="A batch that would make more is refused"
+    )
+    grace_period: Duration = Field(
+        3600, description="How long a replaced Hive folder is kept for readers that are still in it"
+    )
+    table_action: Literal["append", "create", "replace", "truncate"] = Field(
+        "append", description="What is done to the table before its first load"
+    )
+    adopt: bool = Field(False, description="Adds to a table that lakestow did not make")
+    create_statement: Text | None = Field(None, description="Spark SQL to run instead of the generated statement")
+    drop_statement: Text | None = Field(
+        None, description="Spark SQL that drops the table, instead of the generated statement"
+    )
+    truncate_statement: Text | None = Field(
+        None, description="Spark SQL that empties the table, instead of the generated statement"
+    )
+    abort_on_create_failure: bool = Field(True, description="With false, that statement's failure is a warning")
+    abort_on_drop_failure: bool = Field(True, description="With false, that statement's failure is a warning")
+    abort_on_truncate_failure: bool = Field(True, description="With false, that statement's failure is a warning")

@@ -90,7 +90,7 @@ def compact_foreign(what: Foreign, project: Project | None = None, spark: SparkS
 def _compact(found: _Found, what: Foreign, engine: Engine, run: str, notes: list[str]) -> Compacted:
     policy = Policy(what.target_file_size, dry_run=what.dry_run)
     if found.like.format == "delta":
-        engine.small = False
+        engine.tuning = {}
         policy = replace(policy, cores=cores_of(engine.spark()))
         return compact_delta(DeltaTable(engine.spark(), found.root), policy, None, lambda: None)
     if not is_local(found.root) or engine.is_connect:

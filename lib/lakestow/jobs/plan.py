@@ -13,6 +13,7 @@ from lakestow.jobs.reloads import Reload, after_reload, find_reload, rejoined, r
 from lakestow.jobs.snapshot_plan import Snapshot, due_snapshots
 from lakestow.jobs.tables import Tables
 from lakestow.landing.formats.rows import Piece
+from lakestow.landing.guards import check_names_sort
 from lakestow.landing.source import LandingTable
 from lakestow.state.ledger import FileRecord, TableState
 from lakestow.storage.partitions import partitions_a_year
@@ -108,6 +109,7 @@ def plan_table(tables: Tables, state: TableState, options: StoreOptions) -> Tabl
 
 def _plan_files(table: LandingTable, state: TableState, options: StoreOptions) -> TablePlan:
     state = state if state.files else replace(state, recipe=recipe_of(table), source=table.source.full_name)
+    check_names_sort(table)
     if table.settings.snapshots:
         return _plan_snapshots(table, state, options)
     pending = find_pending(table, state.files)

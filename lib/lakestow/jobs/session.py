@@ -67,14 +67,22 @@ def local_settings() -> dict[str, str]:
 _SERVERLESS_TAKES = ("spark.sql.session.timeZone", "spark.sql.ansi.enabled")
 # Spark's defaults for these are right, so over Connect it is enough that nobody has changed them.
 _BY_DEFAULT = re.compile("caseSensitive|timestampType|escapedStringLiterals|ignore")
-# For little work, compiling costs more than it saves, in the JVM and in Spark.
-SMALL_WORK = {
-    "spark.driver.defaultJavaOptions": f"{jvm.OPTIONS} -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m",
+# For a short run, the JVM's optimizing compiler costs more than it saves. For very little work, so does Spark's.
+SHORT_WORK = {
+    "spark.driver.defaultJavaOptions": f"{jvm.OPTIONS} -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"
+}
+SMALL_WORK = SHORT_WORK | {
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.adaptive.enabled": "false",
 }
-SMALL_WORK_BYTES = 32 << 20
+
+
+def tuning_for(new: int, stored: int = 0) -> dict[str, str]:
+    """By the bytes of the files that are to be read, and of those that the same tables hold already."""
+    if new + stored < 32 << 20:
+        return SMALL_WORK
+    return SHORT_WORK if new + stored // 16 < 128 << 20 else {}
 
 
 class Engine:
@@ -88,7 +96,7 @@ class Engine:
         small: bool = False,
         run: str | None = None,
     ) -> None:
-        self.small = small  # whether a session that it starts is tuned for little work
+        self.tuning = SMALL_WORK if small else {}  # of a session that it starts
         self.metastore = bool(project.storage.database)  # whether it has one
         self._run = run  # None where nothing is to be changed
         self._project = project
@@ -233,7 +241,7 @@ class Engine:
         }
         if chosen.get("spark.master", "local").startswith("local"):
             settings |= local_settings() | dict.fromkeys(("spark.driver.host", "spark.driver.bindAddress"), "127.0.0.1")
-            settings |= SMALL_WORK if self.small else {}
+            settings |= self.tuning
         else:
             settings["spark.executor.defaultJavaOptions"] = "-Duser.timezone=UTC"
         settings |= DELTA_SETTINGS | chosen

@@ -16,7 +16,7 @@ from lakestow.jobs.land import land_tables
 from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.retention import remove_superseded_copies, retire_landing_files
 from lakestow.jobs.running import Progress, Run
-from lakestow.jobs.session import SMALL_WORK_BYTES
+from lakestow.jobs.session import tuning_for
 from lakestow.jobs.survey import find_tables, read_new_ddl
 from lakestow.jobs.table_job import TableJob
 from lakestow.landing.discovery import Discovery
@@ -82,7 +82,8 @@ def _store_tables(run: Run, found: Discovery) -> None:
     names = selected(found, options.tables)
     jobs = [TableJob(run, found.tables[name]) for name in names if name in found.tables]
     with ThreadPoolExecutor(project.parallel_tables) as pool:
-        engine.small = sum(pool.map(TableJob.plan, jobs)) < SMALL_WORK_BYTES
+        sizes = list(pool.map(TableJob.plan, jobs))
+        engine.tuning = tuning_for(sum(new for new, _ in sizes), sum(stored for _, stored in sizes))
         engine.metastore |= any(job.needs_metastore for job in jobs)
         for job in jobs:
             job.queue()

@@ -39,8 +39,8 @@ class TableJob:
         self._ledger: Ledger | None = None
         self._plan: TablePlan | None = None  # stays None while a batch is open or a purge is due, until that is settled
 
-    def plan(self) -> int:
-        """Returns about how many bytes there are to read, stored ones included."""
+    def plan(self) -> tuple[int, int]:
+        """Returns about how many bytes of landing files there are to read, and how many are stored."""
         with self._reporting():
             if self._run.engine.is_connect:
                 connect.check_table(self._table.settings)
@@ -51,9 +51,16 @@ class TableJob:
             elif not (self._ledger and (self._ledger.open or is_purge_due(self._table, self._ledger))):
                 self._plan = self._planned((self._ledger or Ledger()).state)
         if self._result.error or (self._plan and not self._plan.needs_spark and not self._compacts(self._plan.state)):
-            return 0
+            return 0, 0
         sizes = {name: record.size for name, record in (self._ledger or Ledger()).state.files.items()}
-        return sum((sizes | {file.name: file.info.size for file in self._table.source.files}).values())
+        whole, plan = (
+            sum((sizes | {file.name: file.info.size for file in self._table.source.files}).values()),
+            self._plan,
+        )
+        if not plan or plan.replaces or plan.rebuilds or self._compacts(plan.state):
+            return whole, 0
+        new = sum(piece.end - piece.start for piece in plan.pieces)
+        return new, whole - new
 
     @property
     def needs_metastore(self) -> bool:

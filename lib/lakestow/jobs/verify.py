@@ -30,7 +30,7 @@ from lakestow.jobs.pending import Pending
 from lakestow.jobs.purge import is_purge_due
 from lakestow.jobs.recipe import why_start_again
 from lakestow.jobs.running import SOURCE, Progress, Run
-from lakestow.jobs.session import SMALL_WORK_BYTES
+from lakestow.jobs.session import tuning_for
 from lakestow.jobs.survey import find_tables
 from lakestow.jobs.work import Work, open_work
 from lakestow.landing.problems import reported
@@ -95,7 +95,7 @@ def verify(
 
     def work() -> None:
         sources = [found.tables[name] for name in verdicts if name in found.tables]
-        run.engine.small = sum(file.info.size for each in sources for file in each.source.files) < SMALL_WORK_BYTES
+        run.engine.tuning = tuning_for(sum(file.info.size for each in sources for file in each.source.files))
         database = Database(run.spark(SOURCE), project.source) if against_source and project.source else None
         run.release(SOURCE)
         copies = (database, plan_land(project, database, tables, full=True)) if database else None

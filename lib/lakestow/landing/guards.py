@@ -1,4 +1,6 @@
-"""Checks on the column names of a batch's files, for mistakes that would otherwise store the wrong thing."""
+"""Checks on the names of files and of their columns, for mistakes that would otherwise store the wrong thing."""
+
+import re
 
 from lakestow.changes.record import Schema
 from lakestow.errors import BadInputError, LakestowError, did_you_mean
@@ -6,6 +8,8 @@ from lakestow.landing.source import LandingFile, LandingTable
 
 # A file, and for each of its columns every name that the column goes by, in lower case.
 Header = tuple[LandingFile, list[list[str]]]
+
+_YEAR_LAST = re.compile(r"(?<!\d)(?<!\d[-._/])\d\d?([-._/])\d\d?\1(19|20)\d\d(?!\d)")
 
 
 def check_sensitive_exist(present: set[str], table: LandingTable) -> None:
@@ -56,3 +60,16 @@ def check_one_table(headers: list[Header], known: Schema, table: LandingTable) -
 
 def _all(columns: list[list[str]]) -> set[str]:
     return {name for names in columns for name in names}
+
+
+def check_names_sort(table: LandingTable) -> None:
+    """Where plain files' names say which row is newer, a date with its year last would say it wrongly."""
+    settings = table.settings
+    if settings.landing.producer != "files" or not (settings.snapshots or (settings.keys and not settings.order_by)):
+        return
+    dated = {found[0]: file.name for file in table.source.files if (found := _YEAR_LAST.search(file.name))}
+    if len(dated) > 1:
+        remedy = (
+            "Put the year first, as in 2026-12-31" + (not settings.snapshots) * f", or set {table.setting('order_by')}"
+        )
+        raise BadInputError(dated[max(dated)], "files go by name, and this date does not sort by time", remedy)
