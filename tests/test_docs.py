@@ -34,7 +34,9 @@ def test_commands_parse(tmp_path, monkeypatch):
     commands += [" ".join(found) for found in re.findall(r"jobs/(\w+)\.py (.*)", ALL)]
     assert len(commands) > 30
     for text in commands:
-        text = re.sub(r"[][]| >.*|{{.*}}", "", text.replace("[N]", "5").replace("TARGET", "emr").replace("COMMAND", "store"))
+        text = re.sub(
+            r"[][]| >.*|{{.*}}", "", text.replace("[N]", "5").replace("TARGET", "emr").replace("COMMAND", "store")
+        )
         words = shlex.split(text, comments=True)
         parser().parse_args(words + ["SELECT 1"] * (words == ["sql"]))
     known = {

@@ -185,10 +185,12 @@ def test_a_landing_file_that_vanishes_or_changes_as_it_is_read(zone, monkeypatch
     assert (zone.rows("vanishes"), zone.rows("changes")) == (bag(("1",), ("2",)), bag(("3",), ("4",), ("5",)))
 
 
-@pytest.mark.parametrize("at", ["append", "put_and_remove", "write"])
-def test_a_paused_run_that_wakes_after_a_takeover(zone, monkeypatch, at):
+@pytest.mark.parametrize(
+    ("at", "merges"), [("append", False), ("write", False), ("put_and_remove", False), ("put_and_remove", True)]
+)
+def test_a_paused_run_that_wakes_after_a_takeover(zone, monkeypatch, at, merges):
     """It sleeps between checking its lease and committing, while another run stores the same changes and later ones."""
-    zone.configure("dms", defaults={"keys": ["id"]})
+    zone.configure("dms", defaults={"keys": ["id"], "deletion_vectors": not merges})
     land(zone, "t", [])
     zone.store()
     land(zone, "t")
@@ -216,10 +218,10 @@ def test_a_paused_run_that_wakes_after_a_takeover(zone, monkeypatch, at):
     assert afterwards == []
     if at == "write":  # its ledger has replaced the newer one
         assert "The ledger is behind" in zone.run()["t"].error
-    elif at == "put_and_remove":  # no row is older for it, but a deleted one is back
+    elif merges:  # no row is older for it, but a deleted one is back
         assert zone.rows("t") == replay(LOAD, EVENTS + later[:1])
         assert [(each.kind, each.samples) for each in api.verify(zone.project, zone.spark).tables[0].findings] == [
             ("extra", ['{"id":"KEY-4"}'])
         ]
-    zone.store(reload=at != "append")
+    zone.store(reload=at == "write" or merges)
     assert zone.rows("t") == replay(LOAD, EVENTS + later)

@@ -211,7 +211,9 @@ class Engine:
         conf = SparkConf()
         check_pair(__version__, ",".join(conf.get(key, "") for key in ("spark.jars", "spark.jars.packages")).split(","))
         on_one_machine = conf.get("spark.master", "").startswith("local")
-        for key, value in (DELTA_SETTINGS | (local_settings() if on_one_machine else {}) | chosen).items():
+        for key, value in (
+            DELTA_SETTINGS | (local_settings() | self.tuning if on_one_machine else {}) | chosen
+        ).items():
             conf.setIfMissing(key, value)
         if on_one_machine:
             conf.setIfMissing("spark.log.level", "OFF")

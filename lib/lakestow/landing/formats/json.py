@@ -199,7 +199,8 @@ def profiles(
             ("value IS NULL", "NULL"),
             (f"NOT {is_bare('value')}", "'string'"),
             (f"{number} IN ('true', 'false')", "'boolean'"),
-            (f"try_cast({number} AS bigint) IS NOT NULL", "'bigint'"),
+            # A cast that fails costs as much as a hundred that do not.
+            (f"value NOT RLIKE '[.eE]' AND try_cast({number} AS bigint) IS NOT NULL", "'bigint'"),
             (survives, "'double'"),
         ],
         otherwise="'string'",
