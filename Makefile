@@ -70,6 +70,7 @@ lint: install ## Run ruff, mypy and import-linter
 format: install ## Format the code, and write the files that are made from it
 	$(BIN)/lakestow settings --schema > conf/lakestow.schema.json
 	$(BIN)/lakestow settings --reference > docs/reference.md
+	$(BIN)/python benchmarks/chart.py
 	for target in spark-submit databricks emr emr-serverless; do \
 	  $(BIN)/lakestow deploy $$target -c conf/deploy/$$target.yaml -o conf/deploy/$$target --no-libraries >/dev/null; \
 	done

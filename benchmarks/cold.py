@@ -11,7 +11,7 @@ import pyspark
 import yaml
 
 from lakestow import api
-from lakestow.jobs.session import DELTA_SETTINGS
+from lakestow.jobs.spark_settings import DELTA_SETTINGS
 from lakestow.versions import delta_package
 from peers import Merge
 from timing import check_equal, in_turn, medians

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pyspark
 
 from databases import free_port, wait_for
-from lakestow.jobs.session import DELTA_SETTINGS, SMALL_WORK, local_settings
+from lakestow.jobs.spark_settings import DELTA_SETTINGS, SMALL_WORK, local_settings
 from lakestow.versions import avro_package, delta_package
 from zones import BIN, ROOT
 

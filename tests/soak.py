@@ -13,7 +13,7 @@ from collections import Counter
 from databases import wait_for
 from lakestow import api
 from lakestow.jobs.query import session
-from lakestow.jobs.session import SMALL_WORK
+from lakestow.jobs.spark_settings import SMALL_WORK
 from lakestow.state.ledger import read_ledger
 from model import Event, replay
 from zones import BIN, Zone, csv_line

@@ -16,7 +16,7 @@ from clusters import ENVIRONMENT, JAVA, SPARK_JARS
 from databases import wait_for
 from lakestow import jvm
 from lakestow.files import files_at, read_bytes
-from lakestow.jobs.session import SMALL_WORK
+from lakestow.jobs.spark_settings import SMALL_WORK
 from zones import BIN, ROOT, bag, command
 
 pytestmark = [pytest.mark.cluster, pytest.mark.long]

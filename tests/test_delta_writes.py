@@ -14,7 +14,7 @@ from lakestow.storage.delta import DeltaTable
 from lakestow.storage.delta_transaction import Transaction
 from lakestow.storage.delta_vectors import Vectors
 from lakestow.storage.table import Hints, Written
-from zones import bag
+from zones import bag, parquet
 
 SCHEMA = Schema({"id": "int", "v": "string"}, ["id"])
 FEW = Hints(few=True, rows=10)
@@ -117,3 +117,12 @@ def test_a_damaged_vector_is_refused(tmp_path):
     file.write_bytes(file.read_bytes()[:-5] + b"wrong")
     with pytest.raises(LakestowError, match="gone or damaged"):
         Vectors(str(tmp_path)).read(vectors[1])
+
+
+@pytest.mark.portable
+def test_a_column_may_have_the_name_of_sparks_hidden_one(zone):
+    zone.configure("files", defaults={"keys": ["id"]})
+    for number in range(2):
+        zone.land(f"t/{number}.parquet", parquet({"id": [number, 9], "_metadata": ["a", str(number)]}))
+        zone.store()
+    assert zone.rows("t") == bag((0, "a"), (1, "a"), (9, "1"))

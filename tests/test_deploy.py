@@ -191,7 +191,6 @@ def test_only_known_modules_use_what_serverless_refuses():
         "hadoop.py",
         "jobs/session.py",
         "database/connection.py",
-        "storage/delta_swap.py",
         "storage/delta_transaction.py",
         "storage/compaction/delta.py",
         "storage/compaction/tasks.py",

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from lakestow.start_cache import StartCache
+from zones import BIN, bag, command
 
 
 @pytest.fixture
@@ -48,3 +49,13 @@ def test_it_keeps_out_of_other_setups_and_needs_no_folder(cache):
     os.environ["XDG_CACHE_HOME"] = sys.executable
     cache.remember([sys.executable])
     assert (cache.class_path(), cache.archive_option("x", may_write=True)) == (None, "")
+
+
+@pytest.mark.slow
+def test_spark_starts_where_the_jvm_refuses_an_archive(dry_zone):
+    dry_zone.configure("files", spark={"spark.driver.defaultJavaOptions": "-Xshare:off -XX:TieredStopAtLevel=1"})
+    for number in range(2):  # the second start would write the archive
+        dry_zone.land(f"t/{number}.csv", f"id\n{number}\n")
+        done = command(BIN / "lakestow", "store", cwd=dry_zone.folder, XDG_CACHE_HOME=str(dry_zone.folder / "cache"))
+        assert done.returncode == 0, done.stderr
+    assert dry_zone.rows("t") == bag(("0",), ("1",))

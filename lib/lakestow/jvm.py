@@ -125,7 +125,6 @@ def not_started(error: Exception) -> LakestowError:
 
 def _launch(chosen: dict[str, str], output: str | None, writes: bool) -> Any:
     import pyspark
-    from pyspark.java_gateway import launch_gateway
 
     java, home = find_java(), Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -142,23 +141,33 @@ def _launch(chosen: dict[str, str], output: str | None, writes: bool) -> Any:
         "spark.jars.ivySettings": str(Path(__file__).with_name("ivysettings.xml")),
     } | {key: value for key, value in chosen.items() if key.startswith(_AT_LAUNCH)}
     cache = StartCache.of(home, java, packages, chosen)
-    if cache and (class_path := cache.class_path()):
-        settings["spark.driver.extraClassPath"] = class_path
-        settings["spark.driver.extraJavaOptions"] = cache.archive_option(class_path, writes)
-    else:
-        settings["spark.jars.packages"] = ",".join([*packages, *filter(None, [chosen.get("spark.jars.packages")])])
     if not output:
         scratch = tempfile.mkdtemp(prefix="lakestow-")
         atexit.register(shutil.rmtree, scratch, ignore_errors=True)
         output = f"{scratch}/spark.log"
     Path(output).parent.mkdir(parents=True, exist_ok=True)
     _process.output = output
-    try:
-        with Path(output).open("ab") as log:
-            conf = pyspark.SparkConf(loadDefaults=False).setAll(list(settings.items()))
-            gateway: Any = launch_gateway(conf, {"stdout": log, "stderr": log})
-    except Exception as error:
-        raise not_started(error) from None
+    if cache and (class_path := cache.class_path()):
+        settings["spark.driver.extraClassPath"] = class_path
+        if archive := cache.archive_option(class_path, writes):
+            with suppress(LakestowError):  # it may be damaged, or not go with the JVM's other options
+                return _gateway(settings | {"spark.driver.extraJavaOptions": archive}, output)
+            cache.discard_archive(class_path)
+        return _gateway(settings, output)
+    settings["spark.jars.packages"] = ",".join([*packages, *filter(None, [chosen.get("spark.jars.packages")])])
+    gateway = _gateway(settings, output)
     if cache and (fetched := gateway.jvm.System.getProperty("spark.jars")):
         cache.remember([unquote(urlparse(jar).path) for jar in fetched.split(",")])
     return gateway
+
+
+def _gateway(settings: dict[str, str], output: str) -> Any:
+    from pyspark import SparkConf
+    from pyspark.java_gateway import launch_gateway
+
+    try:
+        with Path(output).open("ab") as log:
+            conf = SparkConf(loadDefaults=False).setAll(list(settings.items()))
+            return launch_gateway(conf, {"stdout": log, "stderr": log})
+    except Exception as error:
+        raise not_started(error) from None

@@ -76,6 +76,14 @@ def _balanced(terms: list[str], operator: str) -> str:
     return f"({_balanced(terms[:middle], operator)} {operator} {_balanced(terms[middle:], operator)})"
 
 
+def file_metadata(rows: DataFrame) -> str:
+    """The name of Spark's hidden column of file facts, which gives way to a column of the same name."""
+    taken, hidden = set(map(str.lower, rows.columns)), "_metadata"
+    while hidden in taken:
+        hidden = f"_{hidden}"
+    return hidden
+
+
 def fenced(rows: DataFrame, *columns: str) -> DataFrame:
     """The same rows, with columns on which filters stay where they are.
 

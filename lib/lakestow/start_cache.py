@@ -47,11 +47,12 @@ class StartCache:
     def archive_option(self, class_path: str, may_write: bool) -> str:
         """The JVM writes an archive as it exits, and its first bytes last. It passes over one that does not fit."""
         with suppress(OSError):
-            sources = [self.java, self.spark_home / "jars", *map(Path, class_path.split(os.pathsep)[1:])]
-            archive = self._named(".jsa", [f"{each} {each.stat().st_mtime}" for each in sources])
+            archive = self._archive(class_path)
             with suppress(FileNotFoundError), archive.open("rb") as stream:
                 if any(stream.read(4)):
-                    return f'"-XX:SharedArchiveFile={archive}" -Xlog:cds=off -Xlog:cds+dynamic=off'
+                    return (
+                        f'"-XX:SharedArchiveFile={archive}" -XX:+VerifySharedSpaces -Xlog:cds=off -Xlog:cds+dynamic=off'
+                    )
                 may_write &= time.time() - archive.stat().st_mtime > _WRITTEN_WITHIN
             # It extends Java's own archive, and without that the JVM would not start.
             if may_write and len(list(self.java.parent.parent.glob("lib/server/classes*.jsa"))) > 1:
@@ -60,6 +61,15 @@ class StartCache:
                 archive.touch()
                 return f'"-XX:ArchiveClassesAtExit={archive}" -Xlog:cds=off -Xlog:cds+dynamic=off'
         return ""
+
+    def discard_archive(self, class_path: str) -> None:
+        with suppress(OSError):
+            self._archive(class_path).unlink(missing_ok=True)
+            self._archive(class_path).touch()
+
+    def _archive(self, class_path: str) -> Path:
+        sources = [self.java, self.spark_home / "jars", *map(Path, class_path.split(os.pathsep)[1:])]
+        return self._named(".jsa", [f"{each} {each.stat().st_mtime}" for each in sources])
 
     def _named(self, suffix: str, facts: list[str]) -> Path:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "lakestow")  # noqa: PTH111 - never raises

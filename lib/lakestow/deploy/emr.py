@@ -7,7 +7,7 @@ import shlex
 from lakestow.deploy.job import LIBS, PROJECT_FILE, Folder, Job, launcher
 from lakestow.errors import SettingsError
 from lakestow.jobs.metastore import GLUE
-from lakestow.jobs.session import DELTA_SETTINGS
+from lakestow.jobs.spark_settings import DELTA_SETTINGS
 
 _RELEASE, _PYTHON = "emr-7.12.0", "3.11"
 _DELTA_JARS = "/usr/share/aws/delta/lib/delta-spark.jar,/usr/share/aws/delta/lib/delta-storage.jar"

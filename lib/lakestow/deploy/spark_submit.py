@@ -8,7 +8,7 @@ from importlib import metadata
 from lakestow.deploy.job import LIBS, PROJECT_FILE, Folder, Job, launcher
 from lakestow.errors import SettingsError
 from lakestow.files import is_local
-from lakestow.jobs.session import DELTA_SETTINGS
+from lakestow.jobs.spark_settings import DELTA_SETTINGS
 from lakestow.versions import avro_package, delta_package
 
 _COMMANDS = ("land", "store", "compact", "verify", "erase", "run")

@@ -36,4 +36,6 @@ def explain(error: Exception, table: LandingTable) -> str:
         )
     if "OutOfMemoryError" in text:
         return "Spark ran out of memory. Raise spark.driver.memory under spark, and run again."
-    return f"{type(error).__name__}: {cause}. The table keeps its last good state; the run's log has the details."
+    kind = f"{type(error).__name__}: ".removeprefix("Py4JJavaError: ")
+    cause = cause.removesuffix(" with values:")
+    return f"{kind}{cause}. The table keeps its last good state; the run's log has the details."

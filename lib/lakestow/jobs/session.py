@@ -17,72 +17,20 @@ from lakestow.config.models import Project
 from lakestow.errors import LakestowError, cause_of
 from lakestow.files import is_local
 from lakestow.jobs.metastore import open_metastore
+from lakestow.jobs.spark_settings import (
+    DELTA_SETTINGS,
+    REQUIRED,
+    RIGHT_BY_DEFAULT,
+    SERVERLESS_TAKES,
+    SMALL_WORK,
+    local_settings,
+)
 from lakestow.versions import INSTALL, check_pair, delta_package
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 STOPPED = "The run was stopped. The next one finishes the work."
-
-# Set in every session. Exact values rest on all but the first.
-REQUIRED = {
-    # The JVM does not compile a longer method, and the checks of a dozen columns make one.
-    "spark.sql.codegen.hugeMethodLimit": "8000",
-    "spark.sql.session.timeZone": "UTC",
-    "spark.sql.ansi.enabled": "true",
-    "spark.sql.caseSensitive": "false",
-    "spark.sql.timestampType": "TIMESTAMP_LTZ",
-    "spark.sql.parser.escapedStringLiterals": "false",
-    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
-    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
-    "spark.sql.legacy.javaCharsets": "true",
-    "spark.sql.legacy.codingErrorAction": "true",
-    "spark.sql.files.ignoreCorruptFiles": "false",
-    "spark.sql.files.ignoreMissingFiles": "false",
-}
-DELTA_SETTINGS = {
-    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
-    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
-}
-
-
-def local_settings() -> dict[str, str]:
-    """For a session on one machine."""
-    cores = os.cpu_count() or 1
-    return {
-        "spark.sql.shuffle.partitions": str(cores),
-        "spark.databricks.delta.snapshotPartitions": "1",
-        # Each batch runs the same few hundred generated classes; by default they are compiled again every time.
-        "spark.sql.codegen.cache.maxEntries": "4000",
-        "spark.sql.artifact.isolation.enabled": "false",
-        "spark.sql.constraintPropagation.enabled": "false",  # slow to plan on wide tables, and of no use here
-        "spark.ui.enabled": "false",
-        # Spark keeps these with no UI too, and a long run would fill its memory with them.
-        **dict.fromkeys(("spark.sql.ui.retainedExecutions", "spark.ui.retainedJobs", "spark.ui.retainedStages"), "50"),
-        "spark.ui.showConsoleProgress": "false",
-        "spark.python.sql.dataFrameDebugging.enabled": "false",
-    }
-
-
-_SERVERLESS_TAKES = ("spark.sql.session.timeZone", "spark.sql.ansi.enabled")
-# Spark's defaults for these are right, so over Connect it is enough that nobody has changed them.
-_BY_DEFAULT = re.compile("caseSensitive|timestampType|escapedStringLiterals|ignore")
-# For a short run, the JVM's optimizing compiler costs more than it saves. For very little work, so does Spark's.
-SHORT_WORK = {
-    "spark.driver.defaultJavaOptions": f"{jvm.OPTIONS} -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"
-}
-SMALL_WORK = SHORT_WORK | {
-    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
-    "spark.sql.codegen.wholeStage": "false",
-    "spark.sql.adaptive.enabled": "false",
-}
-
-
-def tuning_for(new: int, stored: int = 0) -> dict[str, str]:
-    """By the bytes of the files that are to be read, and of those that the same tables hold already."""
-    if new + stored < 32 << 20:
-        return SMALL_WORK
-    return SHORT_WORK if new + stored // 16 < 128 << 20 else {}
 
 
 class Engine:
@@ -149,8 +97,8 @@ class Engine:
             logger.disabled = True
         chosen, required = self._project.spark_settings if self._given or self.is_connect else {}, REQUIRED
         if jvm.is_connect(spark):
-            required = {key: REQUIRED[key] for key in _SERVERLESS_TAKES}
-            for key in filter(_BY_DEFAULT.search, REQUIRED):
+            required = {key: REQUIRED[key] for key in SERVERLESS_TAKES}
+            for key in filter(RIGHT_BY_DEFAULT.search, REQUIRED):
                 if (value := _setting(spark, key) or REQUIRED[key]).lower() != REQUIRED[key].lower():
                     raise LakestowError(f"This session has {key} set to {value}, which would change values. Unset it.")
         else:

@@ -16,7 +16,7 @@ from lakestow.jobs.land import land_tables
 from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.retention import remove_superseded_copies, retire_landing_files
 from lakestow.jobs.running import Progress, Run
-from lakestow.jobs.session import tuning_for
+from lakestow.jobs.spark_settings import tuning_for
 from lakestow.jobs.survey import find_tables, read_new_ddl
 from lakestow.jobs.table_job import TableJob
 from lakestow.landing.discovery import Discovery

@@ -30,7 +30,7 @@ from lakestow.jobs.pending import Pending
 from lakestow.jobs.purge import is_purge_due
 from lakestow.jobs.recipe import why_start_again
 from lakestow.jobs.running import SOURCE, Progress, Run
-from lakestow.jobs.session import tuning_for
+from lakestow.jobs.spark_settings import tuning_for
 from lakestow.jobs.survey import find_tables
 from lakestow.jobs.work import Work, open_work
 from lakestow.landing.problems import reported

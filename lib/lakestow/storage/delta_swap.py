@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ from lakestow import sql
 from lakestow.changes.record import OP, Schema
 from lakestow.storage.compaction.statistics import loosened
 from lakestow.storage.delta_files import Action, live_actions
-from lakestow.storage.delta_transaction import Transaction, removal
+from lakestow.storage.delta_transaction import Transaction, removal, settled
 from lakestow.storage.delta_vectors import Vectors
 from lakestow.storage.table import Hints, Written, differs, not_older
 
@@ -55,22 +54,15 @@ def swap(
     as_stored: Callable[[DataFrame], DataFrame],
     before_commit: Callable[[], None],
 ) -> Written:
-    from pyspark.sql.functions import expr
-
-    outcomes = outcomes.selectExpr("*", f"monotonically_increasing_id() AS {_NUMBER}").localCheckpoint()
-    vectors, gone, idle, counts = Vectors(transaction.path), dict[str, BitMap64](), [], Counter[str]()
-    for name, verdict, places, numbers in _matches(transaction, files, outcomes, schema, hints) if files else ():
-        dead = vectors.read(files[name].get("deletionVector"))
-        idle += [number for place, number in numbers if place not in dead]
-        if live := BitMap64(places) - dead:
-            gone[name] = gone.get(name, dead) | live
-            counts[verdict] += len(live)
-
-    puts = outcomes.where(f"{OP} != 'D'")
-    if idle:
-        listed = transaction.spark.sql(f"SELECT explode(from_json('{json.dumps(idle)}', 'array<bigint>')) AS stow_idle")
-        puts = puts.join(listed.hint("broadcast"), expr(f"{_NUMBER} = stow_idle"), "left_anti")
-    added = [file for file in transaction.write(as_stored(puts)) if _rows_in(file)]
+    vectors, gone, idle, deleted = Vectors(transaction.path), dict[str, BitMap64](), [], 0
+    with settled(outcomes.selectExpr("*", f"monotonically_increasing_id() AS {_NUMBER}")) as numbered:
+        for name, verdict, places, numbers in _matches(transaction, files, numbered, schema, hints) if files else ():
+            dead = vectors.read(files[name].get("deletionVector"))
+            idle += [number for place, number in numbers if place not in dead]
+            if live := BitMap64(places) - dead:
+                gone[name] = gone.get(name, dead) | live
+                deleted += len(live) * (verdict == "deleted")
+        added = [file for file in transaction.write(as_stored(_puts(numbered, idle))) if _rows_in(file)]
     left = [name for name in gone if len(gone[name]) < _rows_in(files[name])]
     marked = [
         files[name] | {"deletionVector": vector, "stats": loosened(files[name]["stats"]), "dataChange": True}
@@ -80,7 +72,17 @@ def swap(
     if actions:
         before_commit()
         transaction.commit_changes(actions)
-    return Written(sum(map(_rows_in, added)), counts["deleted"])
+    return Written(sum(map(_rows_in, added)), deleted)
+
+
+def _puts(outcomes: DataFrame, idle: list[int]) -> DataFrame:
+    from pyspark.sql.functions import expr
+
+    puts = outcomes.where(f"{OP} != 'D'")
+    if not idle:
+        return puts
+    listed = puts.sparkSession.sql(f"SELECT explode(from_json('{json.dumps(idle)}', 'array<bigint>')) AS stow_idle")
+    return puts.join(listed.hint("broadcast"), expr(f"{_NUMBER} = stow_idle"), "left_anti")
 
 
 def _matches(
@@ -93,7 +95,8 @@ def _matches(
     from pyspark.sql.functions import expr
 
     stored = transaction.rows([file | {"deletionVector": None} for file in files.values()])
-    stored = stored.selectExpr("*", "_metadata.file_name AS stow_in", "_metadata.row_index AS stow_at")
+    file = sql.file_metadata(stored)
+    stored = stored.selectExpr("*", f"{file}.file_name AS stow_in", f"{file}.row_index AS stow_at")
     small = hints.few or hints.newest
     if hints.key_filter:
         stored = stored.where(

@@ -6,6 +6,8 @@ import json
 import os
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count, takewhile
 from typing import TYPE_CHECKING, Any, cast
 
@@ -52,6 +54,16 @@ def removal(action: Action, changes_data: bool) -> Action:
     return {"remove": facts | when}
 
 
+@contextmanager
+def settled(rows: DataFrame) -> Iterator[DataFrame]:
+    """The rows worked out once, as MERGE does with its source, so that each use inside the block sees the same."""
+    kept = rows.localCheckpoint()
+    try:
+        yield kept
+    finally:
+        kept._jdf.queryExecution().analyzed().rdd().unpersist(False)
+
+
 class Transaction:
     def __init__(self, spark: SparkSession, path: str) -> None:
         self.spark, self.path = spark, path
@@ -92,16 +104,19 @@ class Transaction:
     def commit_changes(self, actions: list[Action]) -> None:
         """It conflicts with any change of rows that has committed since this began."""
         self._transaction.readWholeTable()
-        self._commit(actions, "Write", self._mode("Overwrite"))
+        option = self._jvm.scala.Option  # the history then shows it as it shows a replaceWhere
+        self._commit(
+            actions, "Write", self._mode("Overwrite"), option.empty(), option.apply("the keys of a lakestow batch")
+        )
 
     def commit_compaction(self, actions: list[Action]) -> None:
         self._commit(actions, "Optimize", self._jvm.PythonUtils.toSeq([]))
 
-    def _commit(self, actions: list[Action], name: str, argument: Any) -> None:
+    def _commit(self, actions: list[Action], name: str, *arguments: Any) -> None:
         operation = _object(self._delta, f"DeltaOperations${name}")
         known = set(dir(operation))
-        defaults = takewhile(known.__contains__, (f"apply$default${number}" for number in count(2)))
-        described = operation.apply(argument, *(getattr(operation, each)() for each in defaults))
+        defaults = takewhile(known.__contains__, (f"apply$default${number}" for number in count(len(arguments) + 1)))
+        described = operation.apply(*arguments, *(getattr(operation, each)() for each in defaults))
         try:
             self._transaction.commit(self._in_jvm(actions), described)
         except Exception as error:

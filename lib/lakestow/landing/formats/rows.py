@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -152,11 +153,12 @@ def load(reader: DataFrameReader, pieces: list[Piece], *columns: str) -> DataFra
     frame = open_files(reader, paths)
     uris = [_as_uri(path).split("/") for path in paths]
     depth = next(n for n in range(1, max(map(len, uris)) + 1) if len({tuple(u[-n:]) for u in uris}) == len(uris))
+    file = sql.file_metadata(frame)
     frame = frame.selectExpr(
-        *columns,
-        f"substring_index(_metadata.file_path, '/', -{depth}) AS stow_path",
-        "_metadata.file_size AS stow_size",
-        "unix_millis(_metadata.file_modification_time) AS stow_modified",
+        *(re.sub(r"^_metadata(?=\.)", file, column) for column in columns),
+        f"substring_index({file}.file_path, '/', -{depth}) AS stow_path",
+        f"{file}.file_size AS stow_size",
+        f"unix_millis({file}.file_modification_time) AS stow_modified",
     )
     facts = [facts_about(piece) | {"stow_uri": "/".join(uri[-depth:])} for piece, uri in zip(pieces, uris, strict=True)]
     if len(facts) == 1:
