@@ -33,14 +33,6 @@ def literal(value: str | int | None) -> str:
     return "'" + re.sub(r"[\x00-\x1f$'\\]", lambda match: f"\\u{ord(match[0]):04x}", value) + "'"
 
 
-def passed_in(value: str, anchor: str) -> str:
-    """A constant that differs from batch to batch, where `anchor` is any small column.
-
-    Spark pastes a number into the code that it generates, which must then be compiled and warmed up again.
-    """
-    return f"get(array({value}), int(hash({anchor}) & 0))"
-
-
 def names(identifiers: Iterable[str]) -> str:
     return ", ".join(map(name, identifiers))
 

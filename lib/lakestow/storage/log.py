@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from lakestow import sql
-from lakestow.changes.record import BATCH, RECORD_COLUMNS, TRIMMED, Schema
+from lakestow.changes.record import BATCH, RECORD_COLUMNS, Schema
 from lakestow.config.models import STATE_FOLDER, Storage
 from lakestow.files import files_at
 from lakestow.storage.catalog import CatalogName
@@ -35,9 +35,7 @@ class ChangeLog:
 
     def append(self, changes: DataFrame, schema: Schema, batch: int) -> None:
         columns = [*RECORD_COLUMNS, *map(sql.name, schema.columns)]
-        self.table.append(
-            changes.selectExpr(f"{sql.passed_in(f'{batch}L', TRIMMED)} AS {BATCH}", *columns), schema, batch
-        )
+        self.table.append(changes.selectExpr(f"{batch}L AS {BATCH}", *columns), schema, batch)
 
     def read(self, schema: Schema) -> DataFrame:
         return self.table.read(schema)

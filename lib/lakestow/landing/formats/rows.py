@@ -162,11 +162,7 @@ def load(reader: DataFrameReader, pieces: list[Piece], *columns: str) -> DataFra
     )
     facts = [facts_about(piece) | {"stow_uri": "/".join(uri[-depth:])} for piece, uri in zip(pieces, uris, strict=True)]
     if len(facts) == 1:
-        values = {n: f"CAST({sql.literal(facts[0][n])} AS {kind})" for n, kind in _FACT_TYPES.items()}
-        known = (
-            f"{sql.passed_in(v, 'stow_size') if _FACT_TYPES[n] == 'bigint' and facts[0][n] else v} AS {n}"
-            for n, v in values.items()
-        )
+        known = (f"CAST({sql.literal(facts[0][n])} AS {kind}) AS {n}" for n, kind in _FACT_TYPES.items())
         frame = frame.selectExpr("*", *known)
     else:
         table = facts_of(frame.sparkSession, facts)
