@@ -9,6 +9,7 @@ from pyroaring import BitMap64
 from lakestow.changes.key_filter import KeyFilter
 from lakestow.changes.record import Schema
 from lakestow.errors import LakestowError
+from lakestow.jvm import is_connect
 from lakestow.storage import delta
 from lakestow.storage.delta import DeltaTable
 from lakestow.storage.delta_transaction import Transaction
@@ -57,7 +58,7 @@ def test_one_pass_gives_what_merge_gives(zone):
         written = swapped.put_and_remove(batch, schema, Hints(rows=5, **hints))
         assert written == merged.put_and_remove(batch, schema, Hints(**hints))
         assert rows_of(swapped) == rows_of(merged)
-    assert ("MERGE" in operations(zone, "swapped"), "MERGE" in operations(zone, "merged")) == (False, True)
+    assert ("MERGE" in operations(zone, "swapped")) == is_connect(zone.spark) and "MERGE" in operations(zone, "merged")
     version = swapped.version()
     assert swapped.put_and_remove(batch, schema, FEW) == Written(0, 0) and swapped.version() == version
 
@@ -121,6 +122,8 @@ def test_a_damaged_vector_is_refused(tmp_path):
 
 @pytest.mark.portable
 def test_a_column_may_have_the_name_of_sparks_hidden_one(zone):
+    if is_connect(zone.spark):
+        pytest.skip("Delta's MERGE cannot take that name in a table with deletion vectors")
     zone.configure("files", defaults={"keys": ["id"]})
     for number in range(2):
         zone.land(f"t/{number}.parquet", parquet({"id": [number, 9], "_metadata": ["a", str(number)]}))
