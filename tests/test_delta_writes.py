@@ -54,6 +54,7 @@ def test_one_pass_gives_what_merge_gives(zone):
         rows = [
             (rng.choice("UUD"), key, f"{number}", f"1{rng.randrange(number + 2)} {rng.choice('ab')}") for key in keys
         ]
+        rows = [("U", *row[1:]) if row[1] is None else row for row in rows]  # files cannot hold a delete with no key
         batch, hints = outcomes(zone.spark, *rows, value="a b"), {"few": number % 2 == 0, "revisions": number > 2}
         written = swapped.put_and_remove(batch, schema, Hints(rows=5, **hints))
         assert written == merged.put_and_remove(batch, schema, Hints(**hints))
