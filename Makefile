@@ -9,7 +9,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 $(VENV)/installed: setup.cfg
-	$(PYTHON) -m venv $(VENV)
+	$(PYTHON) -m venv --clear $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[local,dev]"
 	touch $@
 
@@ -38,27 +38,33 @@ test-cluster: install ## Run on standalone, YARN, HDFS, S3 (needs SeaweedFS's we
 	$(BIN)/pytest -m cluster $(ARGS)
 
 # Spark's versions, each with the Delta that goes with it.
-PAIR_3.5 := pyspark==3.5.7 delta-spark==3.3.3
+PAIR_3.5 := pyspark==3.5.10 delta-spark==3.3.3
+PAIR_4.0 := pyspark==4.0.5 delta-spark==4.0.1
+PAIR_4.1 := pyspark==4.1.4 delta-spark==4.4.1
 PAIR_4.2 := pyspark==4.2.0 delta-spark==4.4.1
+# They run as on EMR 7: on Python 3.11 and Java 17, by default from Debian's packages.
+FLOOR_PYTHON ?= /usr/bin/python3.11
+FLOOR_JAVA ?= $(or $(firstword $(wildcard /usr/lib/jvm/java-17-openjdk-*)),$(error Set FLOOR_JAVA to the home of a Java 17))
+ON_FLOOR = JAVA_HOME="$(FLOOR_JAVA)" PATH="$(FLOOR_JAVA)/bin:$$PATH"
+SPARKS := 3.5 4.0 4.1 4.2
 SHORT := -m portable
 MATRIX := -m "portable or not long" tests/test_portable.py tests/test_model.py tests/test_formats.py tests/test_text.py
 
 .PRECIOUS: build/spark-%/installed
 build/spark-%/installed: setup.cfg
-	$(PYTHON) -m venv $(@D)
+	$(FLOOR_PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]" "pandas<3" $(PAIR_$*)
 	touch $@
 
-test-floor: build/spark-3.5/installed ## Run a short selection on Spark 3.5 with Delta 3.3
-	build/spark-3.5/bin/pytest $(SHORT) $(ARGS)
+test-floor: build/spark-3.5/installed ## Run a short selection on Python 3.11, Java 17, Spark 3.5 and Delta 3.3
+	$(ON_FLOOR) build/spark-3.5/bin/pytest $(SHORT) $(ARGS)
 
 test-connect: install ## Run a short selection over Spark Connect
 	$(BIN)/pytest --connect $(SHORT) $(ARGS)
 
-test-matrix: install build/spark-3.5/installed build/spark-4.2/installed ## Run the model and format tests on each Spark
-	build/spark-3.5/bin/pytest $(MATRIX) $(ARGS)
+test-matrix: install $(SPARKS:%=build/spark-%/installed) ## Run the model and format tests on each Spark
+	for spark in $(SPARKS); do $(ON_FLOOR) build/spark-$$spark/bin/pytest $(MATRIX) $(ARGS) || exit 1; done
 	$(BIN)/pytest $(MATRIX) $(ARGS)
-	build/spark-4.2/bin/pytest $(MATRIX) $(ARGS)
 	$(BIN)/pytest --connect $(MATRIX) $(ARGS)
 
 lint: install ## Run ruff, mypy and import-linter
@@ -82,7 +88,7 @@ bench: install ## Time lakestow beside its peers (ARGS="--help" lists the choice
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(ARGS)
 
 bench-hudi: build/spark-3.5/installed ## Time lakestow beside Hudi, on Spark 3.5
-	build/spark-3.5/bin/python benchmarks/hudi.py
+	$(ON_FLOOR) build/spark-3.5/bin/python benchmarks/hudi.py
 
 wheel: install ## Build the wheel into dist/
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .

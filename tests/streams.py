@@ -3,7 +3,7 @@
 import random
 from collections import Counter, defaultdict
 from dataclasses import replace
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import pytest
 
@@ -55,7 +55,7 @@ class Source:
 
 def replicate_rows(events, timed=True):
     for event in events:
-        time = [f"{datetime.fromtimestamp(second_of(event), timezone.utc):%Y-%m-%d %H:%M:%S}"] * timed
+        time = [f"{datetime.fromtimestamp(second_of(event), UTC):%Y-%m-%d %H:%M:%S}"] * timed
         if event.old_key:
             yield (f"{event.sequence:035d}", "B", *time, *event.old_key, None, None)
         yield (f"{event.sequence:035d}", event.op, *time, *event.key, *event.values)

@@ -2,7 +2,7 @@
 
 import json
 import random
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import pytest
 
@@ -37,7 +37,7 @@ def test_only_what_is_worth_rewriting_is_chosen():
 
 
 def test_the_open_partition_waits_for_many_files():
-    year, policy = datetime.now(timezone.utc).year, Policy(128 * MB, only_due=True)
+    year, policy = datetime.now(UTC).year, Policy(128 * MB, only_due=True)
     now, past = (f"{start}0101T000000_{start + 1}0101T000000" for start in (year, year - 1))
     assert [
         bool(bins_of(files_of(*[1] * count), policy, name))

@@ -1,7 +1,7 @@
 """Small inputs reduced from faults that users of other tools reported."""
 
 import json
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -97,8 +97,8 @@ def test_parquet_types_and_a_sensitive_column(zone):
     result = zone.configure("dms", defaults={"keys": ["id"]}, sensitive_columns=["t.ssn"]).store()["t"]
 
     values = (
-        datetime(1969, 12, 31, 23, 59, 59, 999999, timezone.utc),
-        datetime(1, 1, 1, 12, 0, 0, 123456, timezone.utc),
+        datetime(1969, 12, 31, 23, 59, 59, 999999, UTC),
+        datetime(1, 1, 1, 12, 0, 0, 123456, UTC),
         "12:34:56.789000",
         Decimal("1" * 32 + ".000001"),
         ["a", None],

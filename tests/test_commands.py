@@ -81,6 +81,14 @@ def test_a_missing_java_gets_one_line_and_an_idle_run_needs_none(dry_zone):
     assert (done.returncode, ["Install Java 17" in line for line in done.stderr.splitlines()]) == (1, [True])
 
 
+def test_a_java_that_is_too_old_is_refused_before_spark_starts(dry_zone):
+    java = dry_zone.land("../java/bin/java", """#!/bin/sh\necho 'openjdk version "1.7.0_80"' >&2\n""")
+    java.chmod(0o755)
+    dry_zone.configure("files").land("t/1.csv", "id\n1\n")
+    done = command(BIN / "lakestow", "store", cwd=dry_zone.folder, JAVA_HOME=str(java.parent.parent))
+    assert (done.returncode, "does not run on Java 7. Install Java 17" in done.stderr) == (1, True)
+
+
 @pytest.mark.parametrize("arguments", [["store", "-c", "missing.yaml"], ["store", "--tables", "none"], ["nonsense"]])
 def test_wrong_usage_exits_with_2(dry_zone, monkeypatch, arguments):
     monkeypatch.chdir(dry_zone.configure("files").folder)

@@ -5,7 +5,7 @@ import json
 import random
 import re
 from collections import Counter
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pytest
@@ -127,7 +127,7 @@ def test_other_projects_samples(zone):
     (row,) = zone.records("types")
     assert (row["_date"], row["_datetime6"]) == (
         date(2023, 3, 23),
-        datetime(2023, 3, 23, 14, 30, 5, 123456, timezone.utc),
+        datetime(2023, 3, 23, 14, 30, 5, 123456, UTC),
     )
     assert (Decimal(row["_fixed"]), row["_time"], row["_varbin"]) == (
         Decimal("123456789876543212345678987654321.11"),

@@ -15,9 +15,10 @@ from databricks.bundles.jobs import Job
 from lakestow.config.loader import load_project
 from lakestow.deploy.databricks import quartz
 from lakestow.deploy.job import job_of
+from lakestow.deploy.packaging import missing_on_target
 from lakestow.deploy.targets import TARGETS, deploy
 from lakestow.errors import LakestowError, SettingsError
-from lakestow.versions import check_pair, delta_package
+from lakestow.versions import check_java, check_pair, delta_package
 from zones import ROOT
 
 EXAMPLES = ROOT / "conf/deploy"
@@ -165,8 +166,8 @@ def test_the_wheel_holds_the_entry_points_and_another_folder_is_left_alone(tmp_p
 
 
 def test_a_pair_that_cannot_work_is_refused():
-    for version in ("3.4.4", "3.5.1", "4.2.1", "4.3.0"):
-        with pytest.raises(LakestowError, match=r"pip install pyspark==4\.1\.1"):
+    for version in ("3.4.4", "3.5.1", "4.2.1", "5.0.0"):
+        with pytest.raises(LakestowError, match=r"pip install pyspark==4\.3\.0"):
             delta_package(version)
     for version, jar in [
         ("4.1.1", "io.delta:delta-spark_2.12:3.3.3"),
@@ -176,6 +177,26 @@ def test_a_pair_that_cannot_work_is_refused():
         with pytest.raises(LakestowError, match=f"Use --packages {delta_package(version)}"):
             check_pair(version, [jar])
         check_pair(version, [delta_package(version), "delta-storage-4.4.1.jar"])
+
+
+@pytest.mark.parametrize(
+    ("spark", "java", "remedy"),
+    [("4.1.1", 25, "Java 17 or 21 .* pyspark==4.3.0"), ("3.5.7", 25, "Java 17 "), ("4.3.0", 11, "Java 17, 21 or 25")],
+)
+def test_a_java_that_spark_cannot_use_is_refused(spark, java, remedy):
+    with pytest.raises(LakestowError, match=f"does not run on Java {java}. Install {remedy}"):
+        check_java(spark, java)
+    check_java(spark, 17)
+
+
+def test_the_archive_is_for_the_targets_python(tmp_path):
+    assert "spark.pyspark.python=python3.11" in made("spark-submit", deploy__python=None)["submit.sh"]
+    (tmp_path / "rich-1.dist-info").mkdir()
+    needs = "Requires-Dist: backport>=2; python_version < '3.12'\nRequires-Dist: ipython; extra == 'all'\n"
+    (tmp_path / "rich-1.dist-info/METADATA").write_text(f"Name: rich\nVersion: 1\n{needs}")
+    old, new = (set(missing_on_target(str(tmp_path), python, "x86_64")) for python in ("3.11", "3.15"))
+    assert old - new == {"backport>=2"}
+    assert "pyarrow>=18" in new and not {"rich>=13", "ipython"} & new
 
 
 def test_only_known_modules_use_what_serverless_refuses():

@@ -2,7 +2,7 @@
 
 import bz2
 import io
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import fastavro
@@ -14,7 +14,7 @@ import pytest
 from zones import SAMPLES, bag, needs_samples
 
 GZIP = "Gzip" if pyspark.__version__ >= "4" else "Deflate"  # which older Hadoop writes only with its native library
-MOMENT = datetime(2027, 3, 28, 2, 30, 0, 123456, timezone.utc)
+MOMENT = datetime(2027, 3, 28, 2, 30, 0, 123456, UTC)
 
 
 def test_json_numbers_keep_every_digit(zone):
@@ -148,7 +148,7 @@ def test_an_rcfile_of_binary_cells(zone, spark, hadoop):
     assert "give each its Hive type" in zone.configure("files", defaults={"column_names": list(kinds)}).parse("t")
     assert zone.configure("files", defaults={"column_names": list(kinds), "columns": kinds}).parse("t") == [
         (-5000000000, "é", Decimal("-12.345"), MOMENT, date(1969, 12, 31), 0.1),
-        (None, "", None, datetime(1901, 1, 1, tzinfo=timezone.utc), None, None),
+        (None, "", None, datetime(1901, 1, 1, tzinfo=UTC), None, None),
     ]
 
 

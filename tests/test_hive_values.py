@@ -2,7 +2,7 @@
 
 import gzip
 import random
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -24,7 +24,7 @@ def test_awkward_values_come_back_from_all_seven_formats(zone, in_hive):
     zone.store()
     check_both_readers(zone, in_hive, tables, ROWS)
     assert [row["at"] for row in sorted(zone.records("delta"), key=lambda row: row["id"])][:2] == [
-        time.replace(tzinfo=timezone.utc) for time in TIMES[:2]
+        time.replace(tzinfo=UTC) for time in TIMES[:2]
     ]
     assert query(zone.project, "SELECT `at` FROM avro WHERE id = 1", zone.spark).rows == [
         ["2027-03-28T01:30:00.123456Z"]

@@ -3,7 +3,7 @@
 import csv
 import shutil
 from collections import Counter
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from zones import SAMPLES, needs_samples
 
@@ -22,8 +22,8 @@ def test_replicate_sample(zone):
         4: "Sample 4 🔥🔥🔥🔥",
         5: "Sample 5 🔥🔥🔥🔥🔥",
     }
-    assert rows[1]["EDW_INSERTED_DTM"] == datetime(2021, 12, 1, 11, 20, 30, 444444, timezone.utc)
-    assert rows[4]["stow_changed_at"] == datetime(2021, 10, 8, 14, 12, 31, 320000, timezone.utc)
+    assert rows[1]["EDW_INSERTED_DTM"] == datetime(2021, 12, 1, 11, 20, 30, 444444, UTC)
+    assert rows[4]["stow_changed_at"] == datetime(2021, 10, 8, 14, 12, 31, 320000, UTC)
     assert (result.loaded, result.upserted, result.deleted, result.trimmed_times) == (3, 3, 0, 14)
 
 

@@ -4,4 +4,4 @@ landing: {path: "hdfs://namenode:8020/sales/landing"}
 storage: {path: "hdfs://namenode:8020/sales/storage", database: sales}
 queue: etl
 schedule: "*/15 * * * *"
-deploy: {master: yarn, spark_version: 3.5.7, python: "3.11", cpu: x86_64}
+deploy: {master: yarn, spark_version: 3.5.10, python: "3.11", cpu: x86_64}

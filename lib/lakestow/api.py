@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, cast
 
 from lakestow.config.loader import load_project
 from lakestow.config.models import Project
@@ -31,7 +31,6 @@ from lakestow.state.runs import RunResult, TableResult
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
-    from typing_extensions import Unpack
 
 __all__ = [
     "Answer",
@@ -152,4 +151,4 @@ def _patterns(tables: Tables) -> tuple[str, ...]:
 
 def _seconds(time: datetime | None) -> float | None:
     """A time with no zone is UTC, as on the command line."""
-    return time.replace(tzinfo=time.tzinfo or timezone.utc).timestamp() if time else None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() if time else None

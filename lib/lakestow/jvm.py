@@ -6,9 +6,11 @@ import atexit
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 import threading
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,10 +21,14 @@ from urllib.parse import unquote, urlparse
 
 from lakestow.errors import LakestowError
 from lakestow.start_cache import StartCache
-from lakestow.versions import INSTALL, avro_package, delta_package
+from lakestow.versions import INSTALL, avro_package, check_java, delta_package, javas_for
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+# PySpark says this of pandas 3 as soon as it runs a query. lakestow hands it no pandas frames.
+PANDAS_WARNING = "PySpark does not yet fully support pandas"
+warnings.filterwarnings("ignore", PANDAS_WARNING)
 
 OPTIONS = "-Duser.timezone=UTC -XX:+UseParallelGC -XX:NewRatio=3"
 # These go on the JVM's command line, where others can read them. The rest may hold secrets.
@@ -107,10 +113,16 @@ def start(settings: dict[str, str] | None = None, output: str | None = None, wri
 
 
 def find_java() -> Path:
+    """The Java that Spark will start, once it is known to be one that this Spark can use."""
+    from pyspark import __version__
+
     home = os.environ.get("JAVA_HOME")
     if not (java := shutil.which(f"{home}/bin/java" if home else "java")):
         where = f"JAVA_HOME ({home}) holds no Java" if home else "Java is not installed"
-        raise LakestowError(f"{where}. Install Java 17 or 21, such as the package openjdk-17-jre-headless.")
+        raise LakestowError(f"{where}. Install {javas_for(__version__)}.")
+    said = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace").stderr
+    if release := re.search(r'version "(?:1\.)?(\d+)', said):  # Java 8 calls itself 1.8
+        check_java(__version__, int(release[1]))
     return Path(java).resolve()
 
 
@@ -118,7 +130,7 @@ def not_started(error: Exception) -> LakestowError:
     output = Path(path).read_text(errors="replace") if (path := _process.output) and Path(path).exists() else ""
     said = re.search(r"(?m)^.*(?:Error|Exception|Invalid).*", f"{output}\n{error}")
     return LakestowError(
-        "Spark did not start. It needs Java 17 or 21 and, the first time, Maven Central for Delta's jars."
+        "Spark did not start. The first time, it needs Maven Central for Delta's jars."
         + (f" It said: {said[0].strip()[:300]}" if said else "")
     )
 

@@ -13,7 +13,7 @@ for name in SHOP_PASSWORD; do printf '%s\n' "${!name:?is not set}" >"$secrets/$n
 # shellcheck disable=SC2086
 "${SPARK_HOME:+$SPARK_HOME/bin/}spark-submit" \
   --master yarn --deploy-mode cluster --name lakestow-sales \
-  --packages io.delta:delta-spark_2.12:3.3.3,org.apache.spark:spark-avro_2.12:3.5.7 \
+  --packages io.delta:delta-spark_2.12:3.3.3,org.apache.spark:spark-avro_2.12:3.5.10 \
   --archives 'lakestow_libs.tar.gz#lakestow_libs' --files lakestow.yaml,"$secrets/SHOP_PASSWORD" \
   --conf spark.sql.extensions=io.delta.sql.DeltaSparkSessionExtension \
   --conf spark.sql.catalog.spark_catalog=org.apache.spark.sql.delta.catalog.DeltaCatalog \

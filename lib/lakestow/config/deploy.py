@@ -57,13 +57,13 @@ Schedule = Annotated[str, AfterValidator(_schedule)]
 
 
 class Deploy(Section):
-    python: Annotated[str, _matching(r"3\.1\d", "3.11")] | None = Field(
-        None, description="What the archive is built for: by default this machine's, and on EMR 3.11"
+    python: Annotated[str, _matching(r"3\.(1[1-9]|[2-9]\d)", "3.11, or later")] | None = Field(
+        None, description="The cluster's Python: by default 3.11, and for a `local` master this machine's"
     )
     cpu: Literal["x86_64", "aarch64"] | None = Field(
         None, description="What the archive is built for: by default this machine's, and on EMR `x86_64`"
     )
-    spark_version: Annotated[str, _matching(r"\d\.\d+\.\d+", "3.5.7")] | None = Field(
+    spark_version: Annotated[str, _matching(r"\d\.\d+\.\d+", "3.5.10")] | None = Field(
         None, description="spark-submit: chooses Delta's jar. By default the installed one"
     )
     master: Annotated[

@@ -8,8 +8,9 @@ from lakestow.deploy.job import LIBS, PROJECT_FILE, Folder, Job, launcher
 from lakestow.errors import SettingsError
 from lakestow.jobs.metastore import GLUE
 from lakestow.jobs.spark_settings import DELTA_SETTINGS
+from lakestow.versions import OLDEST_PYTHON
 
-_RELEASE, _PYTHON = "emr-7.12.0", "3.11"
+_RELEASE = "emr-7.12.0"
 _DELTA_JARS = "/usr/share/aws/delta/lib/delta-spark.jar,/usr/share/aws/delta/lib/delta-storage.jar"
 _AVRO_JAR = "/usr/lib/spark/external/lib/spark-avro.jar"
 _FACTORY = "hive.metastore.client.factory.class"
@@ -123,7 +124,7 @@ def _folder(job: Job, folder: str, requests: dict[str, object], steps: list[str]
     return Folder(
         files,
         [f"cd {shlex.quote(folder)}", *uploads, *steps],
-        deploy.python or _PYTHON,
+        deploy.python or OLDEST_PYTHON,
         deploy.cpu or "x86_64",
         notes=notes,
     )
@@ -135,7 +136,7 @@ def _settings(job: Job, defaults: dict[str, str]) -> dict[str, str]:
 
 
 def _python(job: Job) -> str:
-    return f"/usr/bin/python{job.project.deploy.python or _PYTHON}"
+    return f"/usr/bin/python{job.project.deploy.python or OLDEST_PYTHON}"
 
 
 def _home(job: Job) -> str:

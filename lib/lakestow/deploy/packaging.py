@@ -12,8 +12,12 @@ from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from lakestow import __version__
 from lakestow.errors import LakestowError
+from lakestow.versions import OLDEST_PYTHON
 
 WHEEL = f"lakestow-{__version__}-py3-none-any.whl"
 _PACKAGE = Path(__file__).parent.parent
@@ -22,14 +26,10 @@ _GLIBCS = ("2_28", "2_26", "2_24", "2_17")  # RHEL 8's, and older
 
 def write_archive(path: Path, python: str, cpu: str) -> None:
     """With its dependencies. Some are native code, which --py-files cannot carry."""
-    wanted = [each for each in metadata.requires("lakestow") or [] if "extra ==" not in each]
-    platforms = [f"--platform=manylinux_{glibc}_{cpu}" for glibc in _GLIBCS] + [f"--platform=manylinux2014_{cpu}"]
     with tempfile.TemporaryDirectory() as folder:
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--disable-pip-version-check"]
-        command = [*pip, "--target", folder, "--python-version", python, "--only-binary=:all:", *platforms, *wanted]
-        if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
-            said = done.stderr.strip().rpartition("\n")[2]
-            raise LakestowError(f"pip could not fetch lakestow's dependencies for Python {python} on {cpu}: {said}")
+        # pip picks wheels for the target, but asks this machine whether a conditional dependency applies.
+        while missing := missing_on_target(folder, python, cpu):
+            _fetch(missing, folder, python, cpu)
         with tarfile.open(path, "w:gz", compresslevel=1) as archive:
             for each in sorted(Path(folder).iterdir()):
                 archive.add(each, each.name)
@@ -37,11 +37,41 @@ def write_archive(path: Path, python: str, cpu: str) -> None:
                 archive.add(file, name)
 
 
+def missing_on_target(folder: str, python: str, cpu: str) -> list[str]:
+    """What lakestow and the libraries in a folder need on a Linux with that Python, and the folder lacks."""
+    target = {
+        "python_version": python,
+        "python_full_version": f"{python}.0",
+        "platform_machine": cpu,
+        "platform_system": "Linux",
+        "sys_platform": "linux",
+        "os_name": "posix",
+        "extra": "",
+    }
+    fetched = list(metadata.distributions(path=[folder]))
+    present = {canonicalize_name(library.name) for library in fetched}
+    missing = set()
+    for library in [metadata.distribution("lakestow"), *fetched]:
+        for need in map(Requirement, library.requires or []):
+            if canonicalize_name(need.name) not in present and (not need.marker or need.marker.evaluate(target)):
+                missing.add(f"{need.name}{need.specifier}")
+    return sorted(missing)
+
+
+def _fetch(wanted: list[str], folder: str, python: str, cpu: str) -> None:
+    platforms = [f"--platform=manylinux_{glibc}_{cpu}" for glibc in _GLIBCS] + [f"--platform=manylinux2014_{cpu}"]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--disable-pip-version-check"]
+    command = [*pip, "--target", folder, "--python-version", python, "--only-binary=:all:", *platforms, *wanted]
+    if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+        said = done.stderr.strip().rpartition("\n")[2]
+        raise LakestowError(f"pip could not fetch lakestow's dependencies for Python {python} on {cpu}: {said}")
+
+
 def write_wheel(path: Path) -> None:
     """From what is installed, since there may be no checkout to build from."""
     installed, facts = metadata.distribution("lakestow"), f"lakestow-{__version__}.dist-info"
     contents = {name: file.read_bytes() for name, file in _own_files()}
-    described = [f"Metadata-Version: 2.1\nName: lakestow\nVersion: {__version__}\n"]
+    described = [f"Metadata-Version: 2.1\nName: lakestow\nVersion: {__version__}\nRequires-Python: >={OLDEST_PYTHON}\n"]
     described += [f"Requires-Dist: {each}\n" for each in installed.requires or [] if "extra ==" not in each]
     contents[f"{facts}/METADATA"] = "".join(described).encode()
     contents[f"{facts}/entry_points.txt"] = (installed.read_text("entry_points.txt") or "").encode()

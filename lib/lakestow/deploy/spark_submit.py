@@ -5,11 +5,12 @@ import shlex
 import sys
 from importlib import metadata
 
+from lakestow.config.deploy import Deploy
 from lakestow.deploy.job import LIBS, PROJECT_FILE, Folder, Job, launcher
 from lakestow.errors import SettingsError
 from lakestow.files import is_local
 from lakestow.jobs.spark_settings import DELTA_SETTINGS
-from lakestow.versions import avro_package, delta_package
+from lakestow.versions import DEFAULT_SPARK, OLDEST_PYTHON, avro_package, delta_package
 
 _COMMANDS = ("land", "store", "compact", "verify", "erase", "run")
 _SCRIPT = """#!/usr/bin/env bash
@@ -42,7 +43,7 @@ def spark_submit(job: Job, folder: str) -> Folder:
     mode = deploy.mode or ("cluster" if on_yarn or on_kubernetes else "client")
     if mode == "cluster" and not on_yarn and not on_kubernetes:
         raise SettingsError("deploy.mode: only YARN and Kubernetes run Python in cluster mode. Set it to client.")
-    version, python = deploy.spark_version or _installed_spark(), deploy.python or f"3.{sys.version_info.minor}"
+    version, python = deploy.spark_version or _installed_spark(), _target_python(deploy)
     settings = DELTA_SETTINGS | {"spark.driver.memory": "2g", "spark.executorEnv.PYTHONPATH": LIBS}
     settings |= {"spark.pyspark.python": f"python{python}"}
     files, prepare, arguments = shlex.quote(PROJECT_FILE), [_UNPACK] * (mode == "client"), ""
@@ -93,5 +94,11 @@ def spark_submit(job: Job, folder: str) -> Folder:
     return Folder(made, steps, python, cpu, notes=notes)
 
 
+def _target_python(deploy: Deploy) -> str:
+    if deploy.python:
+        return deploy.python
+    return f"3.{sys.version_info.minor}" if deploy.master.startswith("local") else OLDEST_PYTHON
+
+
 def _installed_spark() -> str:
-    return next((each.version for each in metadata.distributions(name="pyspark")), "4.1.1")
+    return next((each.version for each in metadata.distributions(name="pyspark")), DEFAULT_SPARK)

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import replace
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from lakestow.changes.record import VALID_TO
 from lakestow.changes.timeline import micros
@@ -74,7 +74,7 @@ def _expire(work: Work, kind: Kind, dry_run: bool) -> int:
     if kind == "history":
         condition = f"{VALID_TO} < timestamp_micros({micros(before)}L)"
     else:
-        end = f"{datetime.fromtimestamp(max(0, before), timezone.utc):%Y%m%dT%H%M%S}"
+        end = f"{datetime.fromtimestamp(max(0, before), UTC):%Y%m%dT%H%M%S}"
         condition = f"length({PARTITION_NAME}) = 31 AND substring({PARTITION_NAME}, 17) <= '{end}'"
     if dry_run:
         return work.table_of(kind).read_whole().where(condition).count()

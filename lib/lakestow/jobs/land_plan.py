@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 
@@ -199,7 +199,7 @@ class _Planner:
 
     def _highest(self, relation: Relation, column: Column) -> str | None:
         """Asked before the rows are read. One row dated far ahead must not hide all that come before that date."""
-        now = self._dialect.time_literal(f"{datetime.now(timezone.utc):%Y-%m-%d %H:%M:%S}")
+        now = self._dialect.time_literal(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}")
         where = "" if column.is_number else f" WHERE {column.quoted} <= {now}"
         highest = column.selected.replace(column.quoted, f"max({column.quoted})")
         text = self._connection.value(f"SELECT {highest} FROM {self._dialect.rows_of(relation)}{where}") or ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -80,7 +80,7 @@ def _read_as_of(tables: Tables, time: float, spark: SparkSession) -> DataFrame:
     if state.waiting and (state.waiting.earliest or 0) <= micros(time):
         raise LakestowError(f"Changes to {name} from before that time wait to be applied. Run store --apply first.")
     if micros(time) < (begins := state.outputs["history"].reflects.begins):
-        start = datetime.fromtimestamp(begins / 1e6, timezone.utc).isoformat()
+        start = datetime.fromtimestamp(begins / 1e6, UTC).isoformat()
         raise LakestowError(f"The history of {name} is whole only from {start}.")
     return tables.open(spark, state, "history").read().where(valid_at(micros(time))).drop(VALID_FROM, VALID_TO)
 

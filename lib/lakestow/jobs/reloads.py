@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from lakestow.jobs.pending import Pending, record_of, whole_piece
 from lakestow.landing.formats.rows import Piece
@@ -25,7 +25,7 @@ class Reload:
     @property
     def note(self) -> str:
         left = f", without {len(self.left_over)} older ones" if self.left_over else ""
-        cut = datetime.fromtimestamp(self.cut, timezone.utc)
+        cut = datetime.fromtimestamp(self.cut, UTC)
         return f"A reload: {len(self.pieces)} load files{left}, and the changes since {cut:%Y-%m-%dT%H:%M:%SZ}."
 
     @property

@@ -4,7 +4,7 @@ A copy is there once its manifest is, which is written last. So no folder is ren
 """
 
 import re
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 from pydantic import Field
@@ -65,7 +65,7 @@ def copies_in(folder: str) -> dict[str, bool]:
 
 def new_copy_name(after: str | None, full: bool) -> str:
     """Copies go by name, so one follows the last even if the clock has gone back."""
-    time = datetime.now(timezone.utc).replace(tzinfo=None)
+    time = datetime.now(UTC).replace(tzinfo=None)
     if after:
         time = max(time, datetime.strptime(after.partition("-")[0], _TIME) + timedelta(microseconds=1))
     return f"{time:{_TIME}}-{'full' if full else 'newer'}"

@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from functools import lru_cache
 
 from lakestow import limits
@@ -107,4 +107,4 @@ def name_time(name: str) -> float | None:
         stamp = datetime.strptime(name.rpartition("/")[2][:15], "%Y%m%d-%H%M%S")
     except ValueError:
         return None
-    return stamp.replace(tzinfo=timezone.utc).timestamp()
+    return stamp.replace(tzinfo=UTC).timestamp()

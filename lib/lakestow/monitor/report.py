@@ -3,7 +3,7 @@
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from importlib.resources import files
 from itertools import pairwise
 
@@ -72,7 +72,7 @@ def _schema_changes(project: Project, table: str) -> list[tuple[datetime, str]]:
     with suppress(LakestowError):  # the table's error says so
         ledger = read_ledger(project.state_path, table) or ledger
     return [
-        (datetime.fromtimestamp(after.since, timezone.utc), _difference(before.schema, after.schema))
+        (datetime.fromtimestamp(after.since, UTC), _difference(before.schema, after.schema))
         for before, after in pairwise(ledger.shapes)
     ]
 

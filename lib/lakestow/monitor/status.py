@@ -1,7 +1,7 @@
 """Each table's state, from the state folder and the landing files alone. No Spark is started."""
 
 import time
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from pydantic import BaseModel, Field
 
@@ -162,4 +162,4 @@ def _add_last_result(table: TableStatus, last: LastResult | None) -> None:
 
 
 def _time(seconds: float) -> datetime:
-    return datetime.fromtimestamp(min(max(seconds, 0), 253402300799), timezone.utc)
+    return datetime.fromtimestamp(min(max(seconds, 0), 253402300799), UTC)

@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import suppress
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from typing import get_args
 
 from lakestow.documents import DamagedError, Document, read_document
@@ -74,7 +74,7 @@ def is_asked_to_abort(state_path: str, run: str) -> bool:
 
 
 def remove_runs_before(state_path: str, time: float) -> None:
-    files, first = files_at(state_path), f"{datetime.fromtimestamp(max(time, 0), timezone.utc):%Y%m%dT%H%M%S}"
+    files, first = files_at(state_path), f"{datetime.fromtimestamp(max(time, 0), UTC):%Y%m%dT%H%M%S}"
     running = set(_ids(state_path, "running"))
     for folder in ("runs", "logs"):
         for name in files.children(f"{state_path}/{folder}"):

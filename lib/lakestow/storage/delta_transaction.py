@@ -20,7 +20,7 @@ from lakestow.storage.delta_files import Action
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-_TESTED = ("3.3.", "4.4.")
+_TESTED = ("3.3.", "4.4.", "4.5.")
 # The features that ask nothing more of whoever adds and removes rows.
 _PLAIN_FEATURES = {
     *("appendOnly", "invariants", "checkConstraints", "columnMapping", "deletionVectors", "timestampNtz"),

@@ -92,7 +92,7 @@ class Dialect:
         return sql.any_of(f"contains({text}, {sql.literal(c)})" for c in (self.quote, self.escape) if c)
 
     def _field(self, possessive: str = "+") -> str:
-        # Possessive loops keep Java's matcher off its stack in long values. Python 3.10 has none.
+        # Possessive loops keep Java's matcher off its stack in long values. Python's are faulty before 3.11.5.
         bare = self._run([self.field_delimiter, self.record_delimiter], "", possessive)
         if not self.quote:
             return bare

@@ -1,7 +1,7 @@
 """Replicate's .dfm: the JSON twin that says what a data file holds."""
 
 import json
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -62,4 +62,4 @@ def _time(text: str | None) -> float | None:
     if not text:
         return None
     moment = _DATETIME.validate_python(text)
-    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from itertools import accumulate
 
 HOLLOW = 0.2  # the share of deleted rows at which a file is rewritten, however large
@@ -34,7 +34,7 @@ class Policy:
         start, _, end = (partition_name or "").partition("_")
         if not end:
             return _FILES_WHEN_DUE if self.only_due else 2
-        now = f"{datetime.now(timezone.utc):%Y%m%dT%H%M%S}"
+        now = f"{datetime.now(UTC):%Y%m%dT%H%M%S}"
         return _FILES_WHILE_OPEN if start <= now and (len(end) > len(now) or now < end) else 2
 
 
