@@ -5,7 +5,6 @@ import os
 import shlex
 import signal
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -156,8 +155,8 @@ def test_delta_and_hive_tables_survive_a_kill_on_remote_storage(remote, tmp_path
 
 
 def submit(folder, *arguments, **environment):
-    """With a Python that has no lakestow."""
-    python = os.path.realpath(sys.executable)
+    """With the Python that the archive is built for by default, which has no lakestow."""
+    python = os.environ.get("FLOOR_PYTHON", "/usr/bin/python3.11")
     options = f"--conf spark.pyspark.python={python} --conf spark.jars.ivySettings={ROOT}/lib/lakestow/ivysettings.xml"
     clean = {
         name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")

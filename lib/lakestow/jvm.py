@@ -14,6 +14,7 @@ import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -120,10 +121,16 @@ def find_java() -> Path:
     if not (java := shutil.which(f"{home}/bin/java" if home else "java")):
         where = f"JAVA_HOME ({home}) holds no Java" if home else "Java is not installed"
         raise LakestowError(f"{where}. Install {javas_for(__version__)}.")
-    said = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace").stderr
-    if release := re.search(r'version "(?:1\.)?(\d+)', said):  # Java 8 calls itself 1.8
-        check_java(__version__, int(release[1]))
+    if release := _release_of(java):
+        check_java(__version__, release)
     return Path(java).resolve()
+
+
+@cache
+def _release_of(java: str) -> int | None:
+    said = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace").stderr
+    release = re.search(r'version "(?:1\.)?(\d+)', said)  # Java 8 calls itself 1.8
+    return int(release[1]) if release else None
 
 
 def not_started(error: Exception) -> LakestowError:

@@ -198,6 +198,7 @@ class Engine:
         settings |= DELTA_SETTINGS | chosen
         extensions = f"{DELTA_SETTINGS['spark.sql.extensions']},{settings['spark.sql.extensions']}".split(",")
         settings["spark.sql.extensions"] = ",".join(dict.fromkeys(extensions))
+        jvm.find_java()
         progress("starting Spark")
         jvm.start(settings, self._log_path if is_local(self._log_path) else None, writes=bool(self._run))
         settings = jvm.s3_settings() | {key: value for key, value in settings.items() if key != "spark.jars.packages"}
