@@ -11,7 +11,7 @@ from lakestow.jobs.metastore import copy_of
 from lakestow.jobs.session import Engine
 from zones import Zone
 
-pytest.register_assert_rewrite("awkward", "streams")
+pytest.register_assert_rewrite("awkward", "scenarios", "streams")
 
 # Nothing may depend on the machine's zone, so the tests run in one with an odd offset.
 os.environ["TZ"] = "Asia/Kathmandu"
@@ -49,6 +49,16 @@ def spark(spark_folder, request):
 @pytest.fixture
 def zone(tmp_path, spark):
     return Zone(tmp_path, spark)
+
+
+@pytest.fixture(scope="module")
+def played(request, tmp_path_factory, spark):
+    """Plays the stories of a module whose tests were chosen, all in the same runs."""
+    from scenarios import play  # after its assertions are registered for rewriting
+
+    items = (item for item in request.session.items if item.module is request.module and "played" in item.fixturenames)
+    chosen = {name: getattr(request.module, name) for item in items if (name := item.callspec.params["name"])}
+    return play(chosen, tmp_path_factory.mktemp("stories"), spark)
 
 
 @pytest.fixture

@@ -155,7 +155,7 @@ def test_each_connectors_order_and_each_wrapping(zone):
         return [event("u", {"id": key, "v": "new"}, **newer), event("u", {"id": key, "v": "old"}, **older)]
 
     events = [
-        *newer_first(1, {"lsn": 100, "ts_ms": 1}, {"lsn": 99, "ts_ms": 2}),
+        *newer_first(1, {"lsn": 100, "ts_ms": 2}, {"lsn": 99, "ts_ms": 1}),
         *newer_first(2, {"file": "bin.1000000", "pos": 4, "row": 0}, {"file": "bin.999999", "pos": 900, "row": 0}),
         *newer_first(
             3,
@@ -210,7 +210,10 @@ def test_placeholders_across_runs_and_a_second_snapshot(zone):
     zone.land(name(7), lines(*again, event("u", {"id": 1, "doc": "open at the snapshot"}, 5002, lsn=80)))
     assert "A reload is arriving" in zone.store()["t"].notes[0]
     assert zone.rows("t") == before
-    zone.configure("debezium", defaults={"keys": ["id"], "load_settle": "0s"}).store()
+    zone.configure("debezium", defaults={"keys": ["id"], "load_settle": "0s"})
+    assert "lacks 1 of the table's rows" in zone.run()["t"].error
+    assert zone.rows("t") == before
+    zone.store(answer="whole")
     assert zone.rows("t") == bag((1, "open at the snapshot"), (2, "Z"))
 
 

@@ -19,7 +19,7 @@ from lakestow.jobs import query as _query
 from lakestow.jobs import store as _store
 from lakestow.jobs import verify as _verify
 from lakestow.jobs.erase import Erasure
-from lakestow.jobs.options import StoreOptions
+from lakestow.jobs.options import Reply, StoreOptions
 from lakestow.jobs.preview import Preview, preview
 from lakestow.jobs.query import Answer
 from lakestow.jobs.verify import Verification
@@ -64,6 +64,7 @@ class Options(TypedDict, total=False):
     reload: bool
     reload_from: datetime | None
     allow_removal: bool
+    answer: Reply | None
     rebuild: bool
     apply: bool
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from lakestow.errors import LakestowError
 from lakestow.files import files_at, read_bytes
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Document(BaseModel):
@@ -36,6 +36,6 @@ def read_document(kind: type[D], path: str, remedy: str = "Delete it") -> D | No
         fields = json.loads(content)
         if fields["format"] > FORMAT:
             raise LakestowError(f"{path} was written by a newer lakestow. Upgrade this one.")
-        return kind.model_validate(fields)
+        return kind.model_validate(fields | {"format": FORMAT})  # what it lacks has defaults, and it is saved anew
     except (ValueError, KeyError, TypeError):
         raise DamagedError(f"{path} is damaged. {remedy}.") from None

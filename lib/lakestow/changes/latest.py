@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lakestow import sql
-from lakestow.changes.record import ABSENT, FILE, OP, POSITION, Schema, sequence_of
+from lakestow.changes.record import ABSENT, CHANGED_AT, FILE, OP, POSITION, Schema, source_position
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -19,11 +19,11 @@ def latest(changes: DataFrame, schema: Schema) -> DataFrame:
 def distinct_changes(changes: DataFrame, schema: Schema, prefer: str = POSITION) -> DataFrame:
     """Each change once, however many files delivered it: the copy that sorts first by `prefer`.
 
-    A change is known by its sequence, operation and values, and by how often those came before it in its
-    own file. So two identical inserts in one file stay two.
+    A change is known by its sequence, commit time, operation and values, and by how often those came before it
+    in its own file. So two identical inserts in one file stay two.
     """
     values = row_values(schema)
-    identity = ", ".join([*map(sql.name, schema.keys), sequence_of(), OP, ABSENT, values])
+    identity = ", ".join([*map(sql.name, schema.keys), source_position(), CHANGED_AT, OP, ABSENT, values])
     occurrence = f"row_number() OVER (PARTITION BY {identity}, {FILE} ORDER BY {POSITION})"
     if schema.keys:  # one shuffle then serves these windows and the ones that follow
         changes = changes.repartition(*map(sql.name, schema.keys))

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 HEIR = "stow_heir"  # on the delete of an old key: the position of the change that took the row over
+INCOMPLETE = "stow_incomplete"  # the change leaves out a value that no earlier change of its row had
 _LIFE = "stow_life"
 
 
@@ -51,7 +52,7 @@ def pair_moves(changes: DataFrame, schema: Schema) -> DataFrame:
     )
 
 
-def complete(changes: DataFrame, schema: Schema, within: str = "''") -> DataFrame:
+def complete(changes: DataFrame, schema: Schema, within: str = "''", marks_incomplete: bool = False) -> DataFrame:
     """Gives each absent column the last value that its row had, under this key or an earlier one.
 
     No value passes between changes for which the SQL `within` differs.
@@ -62,14 +63,18 @@ def complete(changes: DataFrame, schema: Schema, within: str = "''") -> DataFram
     if HEIR in changes.columns:
         lives = _join_lives(lives)
 
-    def filled(name: str) -> str:
-        column = sql.name(name)
+    def last_known(name: str) -> str:
         absent = f"{OP} = 'D' OR array_contains({ABSENT}, {sql.literal(name.lower())})"
-        known = f"last(IF({absent}, NULL, named_struct('value', {column})), true)"
-        return f"({known} OVER (PARTITION BY {_LIFE} ORDER BY {POSITION})).value AS {column}"
+        known = f"last(IF({absent}, NULL, named_struct('value', {sql.name(name)})), true)"
+        return f"({known} OVER (PARTITION BY {_LIFE} ORDER BY {POSITION}))"
 
-    open_columns = schema.columns.keys() - set(schema.keys)
-    return lives.selectExpr(*(filled(n) if n in open_columns else sql.name(n) for n in changes.columns))
+    open_columns = [name for name in schema.columns if name not in schema.keys]
+    values = {name: f"{last_known(name)}.value AS {sql.name(name)}" for name in open_columns}
+    columns = [values.get(name, sql.name(name)) for name in changes.columns]
+    if marks_incomplete:
+        lacks_a_value = sql.any_of(f"{last_known(name)} IS NULL" for name in open_columns)
+        columns.append(f"{OP} != 'D' AND {lacks_a_value} AS {INCOMPLETE}")
+    return lives.selectExpr(*columns)
 
 
 def _join_lives(lives: DataFrame) -> DataFrame:

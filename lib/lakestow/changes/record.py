@@ -1,8 +1,9 @@
 """The change record: what every producer hands on, and what the change log holds.
 
-A position is text that compares as it stands: `<stage><order>[ <tie>]`. The stage is 0 for load rows and 1
-for changes. The part before the space is the *sequence*. Where the source numbers its changes, the sequence
-is that number and the tie is file, file version and row; otherwise those three are the sequence.
+A position is text that compares as it stands: `<stage>[<log>]<order>[ <delivery>[ <row>]]`. The stage is 0 for
+load rows and 1 for changes. The part before the first space is the *sequence*. Where the source numbers its
+changes, the order is that number, and the *delivery* is file, file version and line. Otherwise those three are
+the order. `order.py` adds the log, after a failover, and MySQL's row.
 """
 
 from dataclasses import dataclass
@@ -32,16 +33,42 @@ STORED_COLUMNS = {POSITION: "string", CHANGED_AT: "timestamp"}
 # Operations: L load row, I insert, U update, D delete, B before image of an update, T truncate.
 LOAD_STAGE = "0"
 CHANGE_STAGE = "1"
-OPENS_SNAPSHOT = "*"  # ends the position of the row with which the source began a snapshot in its stream
+# This ends the delivery of the load row with which the source began a snapshot in its stream. On an update, it
+# says that the source sent the row without saying that it existed before.
+STARRED = "*"
+LOG_MARK = "x"  # sorts after the digits of every source's positions
+LOG_DIGITS = 16
 
 
 def sequence_of(position: str = POSITION) -> str:
     return f"substring_index({position}, ' ', 1)"
 
 
+def is_sequenced(position: str = POSITION) -> str:
+    return f"contains({position}, ' ')"
+
+
+def delivery_of(position: str = POSITION) -> str:
+    """SQL: where in the landing files a change stands. It stays the same when the change moves to another log."""
+    return f"IF({is_sequenced(position)}, split_part({position}, ' ', 2), {position})"
+
+
+def without_log(position: str = POSITION) -> str:
+    return f"regexp_replace({position}, '{LOG_MARK}[0-9]{{{LOG_DIGITS}}}', '')"
+
+
+def source_position(position: str = POSITION) -> str:
+    """SQL: the sequence as the source gave it, which every delivery of one change has."""
+    sequence, row = without_log(sequence_of(position)), f"split_part({position}, ' ', 3)"
+    return f"concat(left({sequence}, length({sequence}) - length({row})), {row})"
+
+
 def load_prefix(load_number: int) -> str:
     """What the positions of one full load's rows begin with. Each attempt at a reload has a higher number."""
     return f"{LOAD_STAGE}{load_number:013d}"
+
+
+LOAD_PREFIX_LENGTH = len(load_prefix(0))
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING
 
 from lakestow import sql
 from lakestow.changes.key_filter import KeyFilter, key_filter_of
+from lakestow.changes.order import ORDER_TIME
 from lakestow.changes.record import (
     ABSENT,
     CHANGED_AT,
     FILE,
     OP,
-    OPENS_SNAPSHOT,
     POSITION,
+    STARRED,
     TRIMMED,
     WRITTEN_AT,
     Schema,
+    is_sequenced,
     sequence_of,
 )
 
@@ -33,6 +35,7 @@ class Summary:
     rows: int
     bytes: int  # about how much memory they take
     load_rows: int
+    updates: int
     deletes: int
     marks: int  # before images and truncates
     earliest: int | None  # these three times are in microseconds
@@ -49,6 +52,8 @@ class Summary:
     snapshot: tuple[str, float] | None  # the sequence and first time of the last snapshot in the stream
     opened: str | None  # the sequence of the last one whose first row said that it was the first
     first_change: float | None  # when it was written
+    lowest_change: str | None  # the lowest sequence that is no load row's
+    has_witnesses: bool  # some have both a position in the source and a time
     load_files: list[str]
     key_filter: KeyFilter | None
 
@@ -61,11 +66,12 @@ def summarize(changes: DataFrame, schema: Schema, in_order: bool = False) -> Sum
         if kind in ("string", "binary") or "<" in kind
     )
     time = f"unix_micros(coalesce({CHANGED_AT}, IF({OP} = 'L', NULL, {WRITTEN_AT})))"
-    streamed = f"{OP} = 'L' AND contains({POSITION}, ' ')"
+    streamed = f"{OP} = 'L' AND {is_sequenced()}"
     row = changes.selectExpr(
         "count(*) AS rows",
         f"coalesce(sum({sql.total(sizes)}), 0) + count(*) * {200 + 16 * len(schema.columns)} AS bytes",
         f"count_if({OP} = 'L') AS load_rows",
+        f"count_if({OP} = 'U') AS updates",
         f"count_if({OP} = 'D') AS deletes",
         f"count_if({OP} IN ('B', 'T')) AS marks",
         f"min({time}) AS earliest",
@@ -79,8 +85,10 @@ def summarize(changes: DataFrame, schema: Schema, in_order: bool = False) -> Sum
         f"count_if({IS_MOVE}) > 0 AS moves",
         f"min(IF({streamed}, {sequence_of()}, NULL)) AS lowest_load",
         f"max(IF({streamed}, struct({sequence_of()}, -unix_micros({WRITTEN_AT})), NULL)) AS snapshot",
-        f"max(IF({streamed} AND endswith({POSITION}, '{OPENS_SNAPSHOT}'), {sequence_of()}, NULL)) AS opened",
+        f"max(IF({streamed} AND endswith({POSITION}, '{STARRED}'), {sequence_of()}, NULL)) AS opened",
         f"min(IF({OP} != 'L', unix_micros({WRITTEN_AT}), NULL)) / 1e6 AS first_change",
+        f"min(IF({OP} != 'L', {sequence_of()}, NULL)) AS lowest_change",
+        f"count_if({is_sequenced()} AND {ORDER_TIME} IS NOT NULL) > 0 AS has_witnesses",
         f"collect_set(IF({OP} = 'L', {FILE}, NULL)) AS load_files",
         f"coalesce(sum({TRIMMED}), 0) AS trimmed",
         f"{key_filter_of(schema)} AS key_filter",

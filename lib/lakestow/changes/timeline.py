@@ -8,14 +8,14 @@ epoch's number.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from lakestow import sql
 from lakestow.changes.latest import distinct_changes
 from lakestow.changes.partial import complete, pair_moves
 from lakestow.changes.record import BATCH, CHANGED_AT, LOAD_STAGE, OP, POSITION, WRITTEN_AT, Schema
-from lakestow.changes.resolve import Horizon, is_since_reload
+from lakestow.changes.resolve import Clocks, Horizon, is_since_reload
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -30,6 +30,7 @@ class Epoch:
     load_number: int = 0
     cut: float | None = None
     begun: float = 0  # a first load that gives no time holds since 1970, since how old its rows are is unknown
+    clocks: Clocks = field(default_factory=Clocks)
 
     @property
     def prefix(self) -> str:
@@ -54,7 +55,10 @@ def unlifted(position: str = POSITION) -> str:
 
 def lifted(log: DataFrame, epochs: Sequence[Epoch]) -> DataFrame:
     """Adds AT. Rows of no epoch, such as those of a reload that was never published, are left out."""
-    latest_first = [(is_since_reload(Horizon(load_number=e.load_number, cut=e.cut)), e) for e in reversed(epochs)]
+    latest_first = [
+        (is_since_reload(Horizon(load_number=epoch.load_number, cut=epoch.cut, clocks=epoch.clocks)), epoch)
+        for epoch in reversed(epochs)
+    ]
     prefix = sql.first_of((holds, f"'{epoch.prefix}'") for holds, epoch in latest_first)
     loaded = sql.first_of(
         (holds, f"coalesce({'NULL' if epoch.number else CHANGED_AT}, timestamp_micros({micros(epoch.begun)}L))")

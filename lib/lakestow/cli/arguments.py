@@ -9,6 +9,7 @@ from lakestow.config import units
 from lakestow.config.loader import load_project
 from lakestow.config.models import Project
 from lakestow.jobs.foreign import FORMATS
+from lakestow.jobs.options import REPLIES
 
 DEFAULT_CONFIG = "lakestow.yaml"
 _FULL = "copy every row whatever incremental_column says, which catches deletes"
@@ -143,6 +144,7 @@ def _store_options(store: argparse.ArgumentParser) -> None:
         help="start again from what was written since TIME (UTC unless it has a zone)",
     )
     store.add_argument("--allow-removal", action="store_true", help="publish what max_removed holds back")
+    store.add_argument("--answer", choices=REPLIES, help="answer the question that a table is held back with")
     store.add_argument("--apply", action="store_true", help="apply waiting changes now, whatever apply_when says")
     store.add_argument("--rebuild", action="store_true", help="rewrite the stored rows in a new format or partitioning")
 

@@ -100,6 +100,8 @@ def run() -> None:
 
 def _store_options(arguments: Namespace) -> StoreOptions:
     reload = arguments.reload or arguments.reload_from is not None
+    if arguments.answer and getattr(arguments, "watch", False):
+        raise SettingsError("--answer is for a question that has been asked. Give it to one run, without --watch.")
     return StoreOptions(
         arguments.tables,
         arguments.only,
@@ -108,6 +110,7 @@ def _store_options(arguments: Namespace) -> StoreOptions:
         arguments.allow_removal,
         arguments.rebuild,
         arguments.apply,
+        answer=arguments.answer,
         lands=arguments.command != "store",
         full=getattr(arguments, "full", False),
         compacts="due" if arguments.command == "run" else None,

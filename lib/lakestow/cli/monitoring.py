@@ -9,7 +9,7 @@ from contextlib import suppress
 from rich.console import Console
 
 from lakestow.cli.arguments import output_path
-from lakestow.cli.render import say, show_quarantined, show_table, waiting_changes
+from lakestow.cli.render import say, show_gaps, show_quarantined, show_table, waiting_changes
 from lakestow.config.loader import load_as_written, load_for_monitoring
 from lakestow.config.models import Project
 from lakestow.config.patterns import matches
@@ -97,6 +97,7 @@ def _print_tables(current: Status) -> None:
     say(", ".join(f"{count:,} {state}" for state, count in current.totals.items()) + ".", stderr=False)
     for table in current.tables:
         show_quarantined(table.name, table.quarantined)
+        show_gaps(table.name, table.gaps)
         if table.waiting_since:
             since = f"the first since {table.waiting_since:{_TIME}} UTC"
             say(f"{table.name}: {waiting_changes(table.name, table.waiting_changes)}, {since}.", stderr=False)

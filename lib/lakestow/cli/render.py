@@ -17,7 +17,7 @@ from lakestow.config.models import LIVE_SUFFIX, QUARANTINE_SUFFIX
 from lakestow.jobs import running
 from lakestow.jobs.preview import Preview
 from lakestow.jobs.query import Answer
-from lakestow.state.runs import RunResult, TableResult, now
+from lakestow.state.runs import Gaps, RunResult, TableResult, now
 
 _SHOWN_FILES = 5
 _COLOURS = {
@@ -88,6 +88,7 @@ def show_run(result: RunResult) -> None:
     )
     for table in result.tables:
         show_quarantined(table.name, table.quarantined_in_all, table.quarantined)
+        show_gaps(table.name, table.gaps)
         if table.compaction:
             say(f"{table.name}: {table.compaction}.", stderr=False)
         if table.waiting:
@@ -165,17 +166,32 @@ def show_preview(preview: Preview) -> None:
     for table in preview.tables:
         if table.pending or table.statements or table.warnings or table.error:
             say(f"\n{table.name}", "bold", stderr=False)
-        more = [f"and {table.files - _SHOWN_FILES:,} more"] * (table.files > _SHOWN_FILES)
-        for line in [*table.pending[:_SHOWN_FILES], *more]:
-            say(f"  {line}", "dim", stderr=False)
+        _show_files(table.pending)
         for statement in table.statements:
             say(f"  {statement};", stderr=False)
         for warning in table.warnings:
             say(f"  Warning: {warning}", "yellow", stderr=False)
         if table.error:
             say(f"  Error: {table.error}", "red", stderr=False)
+    for rule, names in preview.passed_over.items():
+        say(f"\nPassed over, because {rule}:", stderr=False)
+        _show_files(names)
+    if preview.passed_over_events:
+        say(f"\nEvents that are passed over: {'; '.join(preview.passed_over_events)}.", stderr=False)
     for note in preview.notes:
         say(note, "yellow")
+
+
+def _show_files(names: list[str]) -> None:
+    for name in names[:_SHOWN_FILES]:
+        say(f"  {name}", "dim", stderr=False)
+    if len(names) > _SHOWN_FILES:
+        say(f"  and {len(names) - _SHOWN_FILES:,} more, which --json lists", "dim", stderr=False)
+
+
+def show_gaps(table: str, gaps: Gaps) -> None:
+    if str(gaps):
+        say(f"{table}: changes may be missing from the landing zone ({gaps}).", "yellow", stderr=False)
 
 
 def show_quarantined(table: str, in_all: int, now: int | None = None) -> None:

@@ -97,6 +97,9 @@ class TableLanding(Section):
         None, description="Removes stored files that are older. Without it, the landing zone is only read"
     )
     archive: Folder | None = Field(None, description="Where `retention` moves files instead")
+    files_expire: bool = Field(
+        False, description="A job or lifecycle rule of your own removes stored files, so a table may be left with none"
+    )
     growing_files: bool | None = Field(
         None,
         description="A last line with no line end waits for it, for up to an hour. Otherwise it is stored, and if it "

@@ -59,7 +59,10 @@ def _with_consequences(
     if backlog.boundaries:
         removed = removals(with_stored(rows), schema.keys, backlog.boundaries).withColumnRenamed(AT, CHANGED_AT)
         rows = rows.unionByName(removed, allowMissingColumns=True)
-    may_mislead = backlog.reloaded or backlog.state.horizon.partial or backlog.before.seeded
+    order = backlog.state.order
+    may_mislead = (
+        backlog.reloaded or backlog.state.horizon.partial or backlog.before.seeded or order.new_logs or order.filtered
+    )
     if not backlog.restarted and (may_mislead or backlog.state.keep == ["changes"]):
         rows = rows.unionByName(_restated(work, backlog, with_stored(rows), schema))
     return rows
@@ -69,7 +72,8 @@ def _restated(work: Work, backlog: Backlog, rows: DataFrame, schema: Schema) -> 
     """A key's present state once more, where its last row does not show it.
 
     Rows are never revised. But a late partial update changes what later ones amount to, changes that were
-    stored before a reload was noticed come after it, and a table that started later lacks earlier deletes.
+    stored before a reload or a new log was noticed come after it, and a table that started later lacks
+    earlier deletes.
     """
     from pyspark.sql.functions import expr
 

@@ -9,6 +9,7 @@ from lakestow import sql
 from lakestow.changes.record import OP, STORED_COLUMNS, Schema
 from lakestow.changes.resolve import batch_outcomes, since_reload
 from lakestow.changes.summary import summarize
+from lakestow.jobs.ordering import with_new_logs
 from lakestow.jobs.work import Work
 from lakestow.landing.formats.rows import Piece
 from lakestow.state.ledger import TableState, Waiting
@@ -48,6 +49,9 @@ def look_at_waiting(work: Work, one_batch: bool) -> None:
         highest=max(waiting.highest, new.highest or ""),
         earliest=min(filter(None, (waiting.earliest, new.earliest)), default=None),
     )
+    if reordered := with_new_logs(work, state, log.since(state.applied, schema), new):
+        work.journal.record(reordered)  # which makes them urgent
+        return
     if new.truncated_at or new.load_rows:
         work.journal.record(replace(state, waiting=replace(waiting, urgent=True)))
         return

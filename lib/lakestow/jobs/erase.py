@@ -15,6 +15,7 @@ from lakestow import limits, sql
 from lakestow.changes.erasure import ERASED, Erased
 from lakestow.config.models import Project
 from lakestow.errors import LakestowError, SettingsError, did_you_mean
+from lakestow.jobs.damage import guarding
 from lakestow.jobs.erased import with_erased
 from lakestow.jobs.failures import explain
 from lakestow.jobs.journal import Journal
@@ -145,12 +146,13 @@ def _erase(run: Run, lease: Lease | None, keys: list[Key], found: Erasure, resul
     version = listed.version + 1
     changed = {"version": version, "grew_at": listed.grew_at if found.undo else version, "keys": asked.keys}
     changed["source"] = journal.state.source
-    journal.check_lease()
-    listed.model_copy(update=changed | {"hashes": sorted(hashes)}).save(erased_path(project, table))
-    if not found.undo:  # from here on, any run finishes it
-        run.progress(table, "erasing")
-        source = with_erased(project, source, ledger)
-        purge(replace(work, tables=Tables(project, source, journal.check_lease)))
+    with guarding(work):
+        journal.check_lease()
+        listed.model_copy(update=changed | {"hashes": sorted(hashes)}).save(erased_path(project, table))
+        if not found.undo:  # from here on, any run finishes it
+            run.progress(table, "erasing")
+            source = with_erased(project, source, ledger)
+            purge(replace(work, tables=Tables(project, source, journal.check_lease)))
     found.done = True
 
 

@@ -16,6 +16,7 @@ from lakestow.changes.record import ABSENT, BATCH, FILE, OP, POSITION, RECORD_CO
 from lakestow.changes.resolve import in_force
 from lakestow.database.connection import Database
 from lakestow.database.reading import reading
+from lakestow.jobs.arrivals import with_arrivals
 from lakestow.jobs.land_plan import CopyPlan
 from lakestow.jobs.pending import stored_piece
 from lakestow.jobs.work import Work, columns_of
@@ -39,7 +40,8 @@ class Expected:
 
 def from_landing_files(work: Work, exact: bool) -> Expected:
     """All events at once. The ledger says only which files and bytes are stored, and where the last reload was cut."""
-    state, source, schema = work.journal.state, work.source, work.journal.state.schema
+    state, schema = work.journal.state, work.journal.state.schema
+    source = with_arrivals(work.source, state.files)
     present = {
         file.name: replace(file, is_load=True) if source.settings.snapshots else file for file in source.source.files
     }
@@ -70,7 +72,7 @@ def from_landing_files(work: Work, exact: bool) -> Expected:
         listed = work.spark.createDataFrame([(each,) for each in at_hand], f"{FILE} string")
         frames.append(work.log_of(state).read(schema).join(listed, FILE, "left_anti").drop(BATCH))
     events = reduce(lambda one, other: one.unionByName(other), frames).selectExpr("*", f"0L AS {BATCH}")
-    events = in_force(events, state.horizon)
+    events = in_force(work.in_source_order(events, state), state.horizon)
     if not schema.keys or state.horizon.partial or state.horizon.moves or state.sequenced:
         # A copy of an earlier change, delivered later, must not pass for the last of those that share its sequence.
         changes = distinct_changes(events.where(f"{OP} != 'L'"), schema)

@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING
 from lakestow import sql
 from lakestow.changes.history import as_events, closed_by, corrections, history_schema, keyless_versions, versions
 from lakestow.changes.output import Output
-from lakestow.changes.record import BATCH, OP, POSITION, STORED_COLUMNS, VALID_FROM, VALID_TO, WRITTEN_AT, Schema
+from lakestow.changes.record import (
+    BATCH,
+    OP,
+    POSITION,
+    STORED_COLUMNS,
+    VALID_FROM,
+    VALID_TO,
+    WRITTEN_AT,
+    Schema,
+    delivery_of,
+)
 from lakestow.changes.timeline import AT, first_deliveries, micros, unlifted, whole_events
 from lakestow.jobs.backlog import Backlog
 from lakestow.jobs.earlier import kept_from_before, name_now, replayed
@@ -64,7 +74,7 @@ def _revise(work: Work, backlog: Backlog, output: Output) -> None:
         # The log has the last word on the changes that it holds, which may have turned out to be repeats.
         logged = backlog.bearing().where(f"{BATCH} > {before.seeded}")
         same = [f"o.{key} <=> l.{key}" for key in map(sql.name, schema.keys)]
-        is_logged = sql.all_of([*same, f"{unlifted(f'o.{POSITION}')} = l.{POSITION}"])
+        is_logged = sql.all_of([*same, f"{delivery_of(unlifted(f'o.{POSITION}'))} = {delivery_of(f'l.{POSITION}')}"])
         unlogged = stored.alias("o").join(logged.alias("l"), expr(is_logged), "left_anti")
         outcomes = corrections(_versions(work, backlog, output, unlogged), stored, schema)
     work.reflect("history", replace(before, unsure=True))  # after a kill, nobody knows whether this was written

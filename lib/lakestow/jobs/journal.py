@@ -8,7 +8,7 @@ from typing import Literal
 from lakestow.config.models import Kind, Project
 from lakestow.errors import LakestowError
 from lakestow.state.lease import Lease
-from lakestow.state.ledger import Ledger, OpenBatch, Shape, TableState, ledger_path
+from lakestow.state.ledger import LastCommit, Ledger, OpenBatch, Shape, TableState, ledger_path
 from lakestow.storage.log import ChangeLog
 from lakestow.storage.table import Table
 
@@ -51,6 +51,25 @@ class Journal:
     @property
     def erased(self) -> int:
         return self._ledger.erased
+
+    @property
+    def left(self) -> dict[str, LastCommit]:
+        return self._ledger.left
+
+    @property
+    def is_writing(self) -> bool:
+        return self._ledger.writing
+
+    def begin_writing(self) -> None:
+        self._ledger.writing = True
+        if self._ledger.left:
+            self._save()
+
+    def finish_writing(self, left: dict[str, LastCommit]) -> None:
+        had_any = bool(self._ledger.left)
+        self._ledger.left, self._ledger.writing = left, False
+        if left or had_any:
+            self._save()
 
     def knows_of_erased(self, version: int) -> None:
         """It is saved with the next record."""

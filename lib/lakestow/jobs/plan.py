@@ -6,12 +6,16 @@ from dataclasses import dataclass, field, replace
 from lakestow.changes.resolve import Horizon
 from lakestow.config.models import Kind, TableSettings
 from lakestow.errors import HeldBackError, LakestowError
+from lakestow.jobs.arrivals import stored_out_of_turn, with_arrivals
+from lakestow.jobs.cuts import changes_long_before_the_load, with_clocks, with_sure_cut, with_sure_last_cut
 from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.pending import Pending, find_pending, is_settled, record_of
+from lakestow.jobs.questions import grown_load_question
 from lakestow.jobs.recipe import recipe_of, why_start_again
-from lakestow.jobs.reloads import Reload, after_reload, find_reload, rejoined, reload_since
+from lakestow.jobs.reloads import Reload, after_reload, find_reload, rejoined, reload_of_all, reload_since
 from lakestow.jobs.snapshot_plan import Snapshot, due_snapshots
 from lakestow.jobs.tables import Tables
+from lakestow.jobs.vanished import vanished, vanished_question
 from lakestow.landing.formats.rows import Piece
 from lakestow.landing.guards import check_names_sort
 from lakestow.landing.source import LandingTable
@@ -29,6 +33,9 @@ class TablePlan:
     snapshots: list[Snapshot] = field(default_factory=list)
     follows_ddl: bool = False  # there are truncates or renames to apply
     replaces: bool = False  # whether the result takes the stored table's place in one step
+    is_reload: bool = False
+    may_be_first_load: bool = False  # what looks like a reload may be the rest of the load that is stored
+    truncated_by: float | None = None  # a time by which the source was emptied, as the user has said
     applies: bool = True
     rebuilds: list[Kind] = field(default_factory=list)  # the tables to rewrite first, in the layout of the settings
     unfinished: bool = False  # the stored tables have work left that no file brings
@@ -110,25 +117,58 @@ def plan_table(tables: Tables, state: TableState, options: StoreOptions) -> Tabl
 def _plan_files(table: LandingTable, state: TableState, options: StoreOptions) -> TablePlan:
     state = state if state.files else replace(state, recipe=recipe_of(table), source=table.source.full_name)
     check_names_sort(table)
-    if table.settings.snapshots:
-        return _plan_snapshots(table, state, options)
+    table = with_arrivals(table, state.files)
+    gone = {} if options.reload_from is not None else vanished(table, state)
+    plan = _plan_snapshots if table.settings.snapshots else _plan_loads_and_changes
+    if not gone:
+        return plan(table, state, options)
+    if options.answer == "truncated":
+        return _after_truncate(table, state)
+    if options.answer == "expired":
+        planned = plan(table, state, options)
+        return replace(planned, touched=planned.touched | gone)
+    if any(file.is_load for file in table.source.files) and (planned := plan(table, state, options)).is_reload:
+        return planned
+    raise vanished_question(table)
+
+
+def _plan_loads_and_changes(table: LandingTable, state: TableState, options: StoreOptions) -> TablePlan:
     pending = find_pending(table, state.files)
+    if pending.grown and options.answer == "apply":
+        pending = find_pending(table, state.files, loads_grow=True)
+    if not state.sequenced and (name := stored_out_of_turn(table, state.files)):
+        pending.misread = f"{name} has turned out to be from after the clocks went back"
     reload = find_reload(table, state, pending)
-    if not table.source.files and state.files and table.settings.landing.retention is None:
-        pending.notes.append(
-            "Its landing files are gone. If the source table was truncated, its old rows are still stored."
-        )
     reason = why_start_again(table, state, pending)
     if reload and not options.reload and not is_settled(reload.last_modified, table):
-        return TablePlan(state, applies=False, notes=[*pending.notes, RELOAD_ARRIVING])
-    if reload and options.reload_from is None and not options.allow_removal:
-        _hold_back_an_edit(reload, state)
+        return TablePlan(state, applies=False, notes=[*pending.notes, RELOAD_ARRIVING], is_reload=True)
+    if options.reload_from is not None:
+        return _start_again(table, state, with_clocks(reload_since(table, options.reload_from), table, state), None)
+
+    may_be_first_load = False
+    if reload:
+        if not options.allow_removal:
+            _hold_back_an_edit(reload, state)
+        reload = with_sure_cut(with_clocks(reload, table, state), table, state, options.answer)
+        may_be_first_load = _may_be_first_load(reload, state, pending) and options.answer != "skip"
+    elif doubt := changes_long_before_the_load(table, state, pending):
+        loaded, asked = doubt
+        if options.answer == "skip":
+            reload = with_clocks(reload_of_all(table, loaded), table, state)
+        elif options.answer == "apply":
+            state = replace(state, applies_old_changes=True)
+        else:
+            raise asked
+    else:
+        state = with_sure_last_cut(table, state, options.answer)
+
     if reload and reload.cut <= state.trimmed.written and not reason:
         reason = "the change log no longer holds all the changes since the reload began"
-    if options.reload_from is not None:
-        return _start_again(table, state, reload_since(table, options.reload_from), None)
     # Starting again also takes new keys and types. Where changes are only in the log, the reload goes over that.
-    if reason or (options.reload and not (reload and _gone(table, after_reload(reload, state)))):
+    starts_again = reason or (options.reload and not (reload and gone_files(table, after_reload(reload, state))))
+    if reload and may_be_first_load and (starts_again or reload.left_over or state.trimmed.batch):
+        raise grown_load_question(table.name, reload.pieces[0].file.name)
+    if starts_again:
         if options.only:
             raise LakestowError(f"The table must start again from its landing files: {reason}. Run without --only.")
         return _start_again(table, state, reload, None if options.reload else reason)
@@ -137,10 +177,17 @@ def _plan_files(table: LandingTable, state: TableState, options: StoreOptions) -
     loads = [piece for piece in pending.pieces if piece.file.is_load]
     changes = [piece for piece in pending.pieces if not piece.file.is_load]
     if reload and options.only == "changes":
-        return TablePlan(state, applies=False, notes=["A reload comes first; run without --only changes."])
+        notes = ["A reload comes first; run without --only changes."]
+        return TablePlan(state, applies=False, notes=notes, is_reload=True)
     if reload:
         return TablePlan(
-            after_reload(reload, state), reload.pieces, changes, replaces=True, notes=[*pending.notes, reload.note]
+            after_reload(reload, state),
+            reload.pieces,
+            changes,
+            replaces=True,
+            is_reload=True,
+            may_be_first_load=may_be_first_load,
+            notes=[*pending.notes, reload.note],
         )
     return TablePlan(
         state,
@@ -152,6 +199,27 @@ def _plan_files(table: LandingTable, state: TableState, options: StoreOptions) -
         applies=options.only != "load",
         touched=pending.touched,
         notes=pending.notes,
+    )
+
+
+def _may_be_first_load(reload: Reload, state: TableState, pending: Pending) -> bool:
+    """A reload that only adds to the ends of files may be the old load, whose copy has been finished."""
+    rewritten = {piece.file.name for piece in pending.pieces if piece.file.is_load and piece.file.name in state.files}
+    has_changes = state.logged or any(not piece.file.is_load for piece in pending.pieces)
+    return bool(pending.grown) and rewritten <= pending.grown and bool(has_changes or reload.left_over)
+
+
+def _after_truncate(table: LandingTable, state: TableState) -> TablePlan:
+    pending = find_pending(table, {})
+    last_gone = max(record.first_modified for record in state.files.values())
+    first_new = min((piece.written for piece in pending.pieces), default=time.time())
+    return TablePlan(
+        _fresh(table, state, {}, Horizon()),
+        loads=[piece for piece in pending.pieces if piece.file.is_load],
+        changes=[piece for piece in pending.pieces if not piece.file.is_load],
+        replaces=True,
+        truncated_by=max(last_gone, first_new),
+        notes=[*pending.notes, "Truncated: the table now holds only what has landed since."],
     )
 
 
@@ -173,7 +241,7 @@ def _hold_back_an_edit(reload: Reload, state: TableState) -> None:
 def _plan_snapshots(table: LandingTable, state: TableState, options: StoreOptions) -> TablePlan:
     reason = why_start_again(table, state, Pending())
     if reason or options.reload:
-        fresh = _fresh(table, state, {}, None)
+        fresh = _fresh(table, state, {}, Horizon())
         due, pending = due_snapshots(table, fresh)
         start = max((number for number, snapshot in enumerate(due) if snapshot.is_full), default=None)
         if start is None or due[-1].order < state.snapshot:
@@ -188,14 +256,17 @@ def _plan_snapshots(table: LandingTable, state: TableState, options: StoreOption
     )
 
 
-def _fresh(table: LandingTable, state: TableState, files: dict[str, FileRecord], cut: float | None) -> TableState:
+def _fresh(table: LandingTable, state: TableState, files: dict[str, FileRecord], last: Horizon) -> TableState:
+    """The state of a table that starts again. It keeps the cut of the `last` reload, and what the user has answered."""
     return TableState(
         table.source.full_name,
         recipe_of(table),
         files=files,
         generation=state.generation + 1,
         renames=len(table.renames),
-        horizon=Horizon(cut=cut),
+        horizon=Horizon(cut=last.cut, clocks=last.clocks),
+        order=state.order,
+        applies_old_changes=state.applies_old_changes,
         keep=table.settings.keep,
     )
 
@@ -208,15 +279,18 @@ def _start_again(table: LandingTable, state: TableState, reload: Reload | None, 
         if reason
         else "The table cannot start again from its landing files: "
     )
-    if gone := _gone(table, state):
+    if gone := gone_files(table, state):
         raise LakestowError(
             f"{because}{gone[0]}{f' and {len(gone) - 1} more are' if gone[1:] else ' is'} gone. Nothing was changed. "
             "Restore the files, or reload the table from the source and run store --reload-from TIME."
         )
     rewritten = [
-        name for name, record in state.files.items() if record.in_force and record.version and not record.is_load
+        name
+        for name, record in state.files.items()
+        if record.in_force and record.version and not record.is_load and not record.corrected
     ]
-    if reason and rewritten:
+    # Other producers' files are written again only with the same changes, or to correct them.
+    if reason and rewritten and table.settings.landing.producer in ("files", "debezium"):
         raise LakestowError(
             f"{because}{rewritten[0]} was overwritten, and rows from its earlier content would be lost. "
             "Nothing was changed. Run store --reload to accept that."
@@ -228,12 +302,13 @@ def _start_again(table: LandingTable, state: TableState, reload: Reload | None, 
     replaced = {n: r for n, r in state.files.items() if not r.in_force and (r.is_load or n in old)}
     wanted = [file for file in files if file.name not in replaced and not (reload and file.is_load)]
     pending = find_pending(replace(table, source=replace(table.source, files=wanted, repeats=[])), {})
-    fresh = _fresh(table, state, replaced, state.horizon.cut)
+    fresh = _fresh(table, state, replaced, state.horizon)
     return TablePlan(
         fresh,
         loads=reload.pieces if reload else [piece for piece in pending.pieces if piece.file.is_load],
         changes=[piece for piece in pending.pieces if not piece.file.is_load],
         replaces=True,
+        is_reload=bool(reload),
         notes=[
             *pending.notes,
             *([f"Started again from its landing files, since {reason}."] if reason else []),
@@ -241,7 +316,7 @@ def _start_again(table: LandingTable, state: TableState, reload: Reload | None, 
     )
 
 
-def _gone(table: LandingTable, state: TableState) -> list[str]:
+def gone_files(table: LandingTable, state: TableState) -> list[str]:
     """The files that starting again needs, and that are no longer there."""
     present = {file.name for file in table.source.files} | set(table.source.repeats)
     return sorted(name for name, record in state.files.items() if record.in_force and name not in present)

@@ -26,7 +26,9 @@ from lakestow.jobs.session import Engine
 from lakestow.jobs.survey import find_tables
 from lakestow.jobs.tables import Tables
 from lakestow.jobs.work import columns_of
+from lakestow.landing.accounting import passed_over
 from lakestow.landing.batch import read_batch
+from lakestow.landing.discovery import PRODUCERS
 from lakestow.state.ledger import Ledger, Stored, TableState, read_ledger
 from lakestow.state.owner import check_owner
 from lakestow.storage.hive import ddl
@@ -36,6 +38,7 @@ from lakestow.storage.table import Table
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+_REPLACED = "a reload or a later snapshot has replaced it"
 _ADDED = {"current": {}, "history": {VALID_FROM: "timestamp", VALID_TO: "timestamp"}, "changes": {OP: "string"}}
 
 
@@ -45,6 +48,8 @@ class TablePreview(BaseModel):
     files: int = 0
     bytes: int = 0
     pending: list[str] = Field(default_factory=list)
+    waiting: list[str] = Field(default_factory=list)  # for a later run
+    stored_files: int = 0  # that are still in the landing zone
     work: str = "nothing"
     action: str | None = None  # the table action, where it is due
     statements: list[str] = Field(default_factory=list)
@@ -65,12 +70,15 @@ class Preview(BaseModel):
     project: str
     copies: list[CopyPreview]
     tables: list[TablePreview]
+    passed_over: dict[str, list[str]]  # the files that each rule leaves out
+    passed_over_events: list[str]
     notes: list[str]
 
 
 def preview(project: Project, options: StoreOptions, spark: SparkSession | None = None) -> Preview:
     check_owner(project)
     found, tables = find_tables(project), []
+    passed = passed_over(project, found)
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Engine(project, f"{folder}/spark.log", spark, small=True)) as engine,
@@ -80,12 +88,20 @@ def preview(project: Project, options: StoreOptions, spark: SparkSession | None 
             tables.append(shown := TablePreview(name=name, error=found.clashes.get(name)))
             if not shown.error:
                 try:
-                    _fill(shown, Tables(project, found.tables[name]), options, engine)
+                    _fill(shown, Tables(project, found.tables[name]), options, engine, passed)
                 except Exception as error:
                     shown.error = explain(error, found.tables[name])
     if engine.failure:
         raise engine.failure
-    return Preview(project=project.project, copies=copies, tables=tables, notes=found.notes)
+    producers = {table.settings.landing.producer for table in found.tables.values()}
+    return Preview(
+        project=project.project,
+        copies=copies,
+        tables=tables,
+        passed_over=passed,
+        passed_over_events=[rule for name in sorted(producers) for rule in PRODUCERS[name].passed_over_events],
+        notes=found.notes,
+    )
 
 
 def _copies(project: Project, options: StoreOptions, engine: Engine) -> list[CopyPreview]:
@@ -103,7 +119,9 @@ def _copies(project: Project, options: StoreOptions, engine: Engine) -> list[Cop
     return sorted(copies, key=lambda copy: copy.name)
 
 
-def _fill(shown: TablePreview, tables: Tables, options: StoreOptions, engine: Engine) -> None:
+def _fill(
+    shown: TablePreview, tables: Tables, options: StoreOptions, engine: Engine, passed: dict[str, list[str]]
+) -> None:
     source, wanted = tables.source, tables.wanted("current")
     shown.format = wanted.format
     if engine.is_connect:
@@ -120,6 +138,14 @@ def _fill(shown: TablePreview, tables: Tables, options: StoreOptions, engine: En
     shown.pending = [piece.file.name for piece in plan.pieces]
     shown.files, shown.bytes = len(plan.pieces), sum(piece.end - piece.start for piece in plan.pieces)
     shown.work, shown.warnings = _work(plan), [*plan.notes, *filter(None, [unreadable_pair(wanted)])]
+    records = plan.state.files | plan.touched
+    for name in sorted({file.name for file in source.source.files} - set(shown.pending)):
+        if name not in records:
+            shown.waiting.append(name)
+        elif records[name].in_force:
+            shown.stored_files += 1
+        else:
+            passed.setdefault(_REPLACED, []).append(name)
     if ledger.open:
         shown.warnings.append("A run was interrupted. Some of these files may turn out to be stored already.")
     if not plan.needs_spark:

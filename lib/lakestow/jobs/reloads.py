@@ -1,13 +1,15 @@
 """Notices that the producer has loaded a table again, and which files make up that load."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
+from lakestow.changes.resolve import Clocks
 from lakestow.jobs.pending import Pending, record_of, whole_piece
 from lakestow.landing.formats.rows import Piece
 from lakestow.landing.source import LandingTable
 from lakestow.state.ledger import TableState
+from lakestow.state.runs import Gaps
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,12 @@ class Reload:
     pieces: list[Piece]
     left_over: list[Piece]  # load files of an earlier load
     cut: float  # changes written from this time on are replayed over it
+    clocks: Clocks = field(default_factory=Clocks)
+
+    @property
+    def is_dated_by_producer(self) -> bool:
+        """Whether its time is from a .dfm, and so from the clock that dates the changes too."""
+        return any(piece.description.written for piece in self.pieces)
 
     @property
     def lacks_start(self) -> str | None:
@@ -25,12 +33,15 @@ class Reload:
     @property
     def note(self) -> str:
         left = f", without {len(self.left_over)} older ones" if self.left_over else ""
-        cut = datetime.fromtimestamp(self.cut, UTC)
-        return f"A reload: {len(self.pieces)} load files{left}, and the changes since {cut:%Y-%m-%dT%H:%M:%SZ}."
+        return f"A reload: {len(self.pieces)} load files{left}, and the changes since {spelled_time(self.cut)}."
 
     @property
     def last_modified(self) -> float:
         return max(piece.file.info.modified for piece in self.pieces)
+
+
+def spelled_time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def find_reload(table: LandingTable, state: TableState, pending: Pending) -> Reload | None:
@@ -73,6 +84,11 @@ def reload_since(table: LandingTable, cut: float) -> Reload:
     return Reload([p for p in loads if p.written >= cut], [p for p in loads if p.written < cut], cut)
 
 
+def reload_of_all(table: LandingTable, begun: float) -> Reload:
+    """Takes a first load as a reload, so that it replaces the changes from before it."""
+    return Reload(_load_pieces(table), [], begun - table.settings.reload_overlap)
+
+
 def _load_pieces(table: LandingTable) -> list[Piece]:
     return [
         whole_piece(table, file, version=0)
@@ -83,12 +99,12 @@ def _load_pieces(table: LandingTable) -> list[Piece]:
 
 def after_reload(reload: Reload, state: TableState) -> TableState:
     """The state in which a reload has replaced the earlier load, and the changes from before its cut."""
-    horizon = replace(state.horizon, cut=reload.cut, truncated_at="")
+    horizon = replace(state.horizon, cut=reload.cut, clocks=reload.clocks, truncated_at="")
     files = {
         name: replace(record, in_force=False) if record.is_load or record.modified < reload.cut else record
         for name, record in (state.files | {p.file.name: record_of(p) for p in reload.left_over}).items()
     }
-    return replace(state, files=files, horizon=horizon, quarantined_loads=False)
+    return replace(state, files=files, horizon=horizon, quarantined_loads=False, gaps=Gaps())
 
 
 def rejoined(table: LandingTable, state: TableState, pending: Pending) -> list[Piece]:

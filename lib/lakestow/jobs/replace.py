@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING
@@ -12,16 +11,21 @@ from lakestow.changes.latest import with_keys_of
 from lakestow.changes.output import in_shape
 from lakestow.changes.record import RECORD_COLUMNS, Schema
 from lakestow.changes.resolve import in_force, outcomes, since_reload
-from lakestow.changes.summary import summarize
+from lakestow.changes.summary import Summary, summarize
 from lakestow.changes.timeline import Epoch
 from lakestow.errors import HeldBackError
 from lakestow.jobs.actions import prepare_table
+from lakestow.jobs.gaps import gaps_after
+from lakestow.jobs.ordering import with_new_logs, with_snapshot_known
 from lakestow.jobs.outputs import catch_up
 from lakestow.jobs.plan import TablePlan
+from lakestow.jobs.questions import grown_load_question
+from lakestow.jobs.reload_checks import differs_from_earlier_changes, with_commit_clock
 from lakestow.jobs.work import Work, columns_of, having
 from lakestow.landing.formats.rows import Piece
 from lakestow.landing.loads import Load
 from lakestow.state.ledger import TableState
+from lakestow.state.runs import Gaps
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -35,22 +39,28 @@ def replace_table(work: Work, plan: TablePlan) -> None:
     with work.loading(replace(plan.state, horizon=horizon), loads) as (state, load):
         logged = load.rows if state.logs_loads else None
         state = _log_for_replacement(work, state, changes, logged)
-        publish(work, state, load if logged is None else Load(None, load.columns), plan.loads)
+        if plan.is_reload and not any(piece.description.written for piece in plan.loads):
+            state = with_commit_clock(work, state)
+        if plan.may_be_first_load and differs_from_earlier_changes(work, state, load.rows):
+            raise grown_load_question(work.source.name, plan.loads[0].file.name)
+        if plan.truncated_by:
+            work = replace(work, options=replace(work.options, allow_removal=True))
+        begun = max((piece.written for piece in plan.loads), default=None) if work.source.settings.snapshots else None
+        publish(work, state, load if logged is None else Load(None, load.columns), plan.truncated_by or begun)
     if logged is not None:
         work.result.trimmed_times -= load.trimmed  # they were counted in the log
 
 
-def publish(work: Work, state: TableState, load: Load, files: Sequence[Piece] = ()) -> None:
-    """Makes the table what a load and the whole log give."""
+def publish(work: Work, state: TableState, load: Load, begun: float | None = None) -> None:
+    """Makes the table what a load and the whole log give. `begun` dates a new start that has no cut."""
     schema = state.schema if state.schema.columns else work.journal.state.schema
     outputs, counts = [], (0, 0, 0)
     if state.logged:
-        log, horizon = work.log_of(state).read(schema), state.horizon
-        summary = summarize(since_reload(log, horizon), schema)
-        if recut := horizon.recut(summary):
-            horizon = recut
-            summary = summarize(since_reload(log, horizon), schema)
-        state = replace(state, applied=state.logged, horizon=horizon.past(summary))
+        state, summary = _in_source_order(work, replace(state, schema=schema, applied=0))
+        log, horizon = work.log_of(state).read(schema), state.horizon.past(summary)
+        anew = replace(state, gaps=Gaps(offset_gaps=state.gaps.offset_gaps))
+        gaps = gaps_after(work, anew, log, summary, horizon, load.rows)
+        state = replace(state, applied=state.logged, horizon=horizon, gaps=gaps)
         outputs.append(work.output(outcomes(in_force(log, state.horizon), schema, state.horizon), schema))
         counts = (outputs[0].live_rows().count(), summary.load_rows, summary.trimmed)
     if load.rows is not None:
@@ -61,7 +71,7 @@ def publish(work: Work, state: TableState, load: Load, files: Sequence[Piece] = 
 
     outputs = outputs or [work.output(sql.no_rows(work.spark, RECORD_COLUMNS | schema.columns), schema)]
     rows = reduce(lambda one, other: one.unionByName(other), (output.live_rows() for output in outputs))
-    state = replace(state, schema=schema, waiting=None, epochs=_epochs(work, state, files))
+    state = replace(state, schema=schema, waiting=None, epochs=_epochs(work, state, begun))
     if "current" in state.keep:
         work.result.deleted += _replace_current(work, rows, state)
     else:
@@ -71,6 +81,20 @@ def publish(work: Work, state: TableState, load: Load, files: Sequence[Piece] = 
     work.log_of(state).drop_other_generations()
     work.result.loaded += load.count
     work.result.count_puts(*counts)
+
+
+def _in_source_order(work: Work, state: TableState) -> tuple[TableState, Summary]:
+    """Follows the new logs and the later snapshots that the whole log shows, and sums up what then counts."""
+    while True:
+        log = work.log_of(state).read(state.schema)
+        summary = summarize(since_reload(log, state.horizon), state.schema)
+        if reordered := with_new_logs(work, state, log, summary):
+            state = reordered
+        elif recut := state.horizon.recut(summary):
+            known = with_snapshot_known(work, state, recut)
+            state = replace(known, horizon=recut) if known.order.filtered == state.order.filtered else known
+        else:
+            return state, summary
 
 
 def _replace_current(work: Work, rows: DataFrame, state: TableState) -> int:
@@ -90,15 +114,16 @@ def _replace_current(work: Work, rows: DataFrame, state: TableState) -> int:
     return removed
 
 
-def _epochs(work: Work, state: TableState, files: Sequence[Piece]) -> list[Epoch]:
-    """Starting again from the same files is the same epoch. A later cut, or a snapshot, begins another."""
-    old, cut = work.journal.state, state.horizon.cut
+def _epochs(work: Work, state: TableState, begun: float | None) -> list[Epoch]:
+    """Starting again from the same files is the same epoch. A later cut, a snapshot or a truncate begins another."""
+    old, cut, clocks = work.journal.state, state.horizon.cut, state.horizon.clocks
     last = old.epochs[-1]
-    epoch = replace(last, load_number=state.horizon.load_number, cut=cut)
+    epoch = replace(last, load_number=state.horizon.load_number, cut=cut, clocks=clocks)
     is_snapshot = work.source.settings.snapshots
-    if old.stored and (is_snapshot or cut != last.cut):
-        begun = max((piece.written for piece in files), default=last.begun) if is_snapshot else cut
-        epoch = replace(epoch, number=last.number + 1, begun=begun or 0)
+    if old.stored and (is_snapshot or begun):
+        epoch = replace(epoch, number=last.number + 1, begun=begun or last.begun)
+    elif old.stored and cut != last.cut:
+        epoch = replace(epoch, number=last.number + 1, begun=cut - clocks.own if cut else 0)
     if state.generation != old.generation or is_snapshot or not state.logs_loads:
         return [epoch]
     return [*(each for each in old.epochs if each.number < epoch.number), epoch]
@@ -107,7 +132,7 @@ def _epochs(work: Work, state: TableState, files: Sequence[Piece]) -> list[Epoch
 def guard_removal(work: Work, removed: int, stored: int) -> None:
     """Losing most of a table is more likely a fault in the landing zone than the truth."""
     limit = work.source.settings.max_removed
-    if removed > limit * stored and not work.options.allow_removal:
+    if removed > limit * stored and not (work.options.allow_removal or work.options.answer == "whole"):
         raise HeldBackError(
             f"Held back: this would remove {removed:,} of the table's {stored:,} rows, which is more than max_removed "
             f"({limit:.0%}). Nothing was applied. If the landing files are whole, run again with --allow-removal."

@@ -6,17 +6,19 @@ from functools import partial
 from lakestow import sql
 from lakestow.changes.output import Output
 from lakestow.changes.record import BATCH, POSITION
-from lakestow.changes.resolve import batch_outcomes, since_reload
+from lakestow.changes.resolve import Horizon, batch_outcomes, since_reload
 from lakestow.changes.summary import Summary, summarize
 from lakestow.errors import BadInputError
 from lakestow.jobs.actions import prepare_table
 from lakestow.jobs.backlog import Applied
 from lakestow.jobs.deferred import look_at_waiting, waiting_with
+from lakestow.jobs.gaps import gaps_after
+from lakestow.jobs.ordering import with_new_logs, with_snapshot_known
 from lakestow.jobs.outputs import catch_up
 from lakestow.jobs.pending import changed_as_read, is_settled
 from lakestow.jobs.plan import RELOAD_ARRIVING, TablePlan, in_batches, is_due
 from lakestow.jobs.replace import publish
-from lakestow.jobs.trimming import without_forgotten
+from lakestow.jobs.trimming import without_forgotten, without_overtaken
 from lakestow.jobs.work import Work, columns_of
 from lakestow.landing.formats.rows import Piece
 from lakestow.landing.loads import Load
@@ -101,11 +103,17 @@ def apply_log(work: Work, one_batch: bool = False, more: bool = False) -> None:
     unapplied = work.log_of(state).since(state.applied, schema, only=state.logged if one_batch else None)
     in_order = bool(state.waiting and state.waiting.came_in_order(state.applied, state.logged))
     new = summarize(since_reload(unapplied, state.horizon), schema, in_order)
-    if state.horizon.recut(new):
-        if not more:
-            _follow_snapshot(work, new)
+    if reordered := with_new_logs(work, state, unapplied, new):
+        journal.record(reordered)
+        apply_log(work, one_batch, more)
         return
-    after = replace(state, applied=state.logged, horizon=state.horizon.past(new), waiting=None)
+    if recut := state.horizon.recut(new):
+        if not more:
+            _follow_snapshot(work, new, recut)
+        return
+    horizon = state.horizon.past(new)
+    gaps = gaps_after(work, state, unapplied, new, horizon, work.live_rows() if new.updates else None)
+    after = replace(state, applied=state.logged, horizon=horizon, waiting=None, gaps=gaps)
     known = Applied(state.applied, unapplied, new)
     if "current" in state.keep:
         written = _apply_to_current(work, known, after)
@@ -121,6 +129,8 @@ def _apply_to_current(work: Work, new: Applied, after: TableState) -> Written:
     state, schema, removed = work.journal.state, after.schema, 0
     log = work.log_of(state)
     changes = batch_outcomes(new.changes, new.summary, lambda: log.read(schema), schema, state.horizon, state.applied)
+    if state.order.new_logs and state.trimmed.batch and state.horizon.is_late(new.summary):
+        changes = without_overtaken(work, changes, state)
     output = work.output(changes, schema)
     if after.horizon.truncated_at > state.horizon.truncated_at:
         if "current" not in state.outputs:  # an adopted table's rows go too
@@ -152,12 +162,17 @@ def _write(work: Work, output: Output, after: TableState, hints: Hints) -> Writt
     return None
 
 
-def _follow_snapshot(work: Work, new: Summary) -> None:
-    """The stream has taken another snapshot, which replaces the table once its rows stop arriving."""
+def _follow_snapshot(work: Work, new: Summary, recut: Horizon) -> None:
+    """The stream has taken another snapshot. Once its rows stop arriving, it replaces the table or some rows."""
     state = work.journal.state
     arrived = max((state.files[file.rpartition("#")[0]].modified for file in new.load_files), default=0)
     if state.stored and not is_settled(arrived, work.source):
         work.result.notes.append(RELOAD_ARRIVING)
         work.result.stalled = True
+        return
+    known = with_snapshot_known(work, state, recut)
+    work.journal.record(known)
+    if known.order.filtered != state.order.filtered:
+        apply_log(work)
     else:
-        publish(work, state, Load(None, columns_of(state)))
+        publish(work, known, Load(None, columns_of(state)))

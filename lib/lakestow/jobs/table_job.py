@@ -8,6 +8,8 @@ from lakestow.documents import DamagedError
 from lakestow.errors import LakestowError
 from lakestow.jobs import connect
 from lakestow.jobs.compaction import compact_table, is_compaction_due
+from lakestow.jobs.corrections import mark_corrected
+from lakestow.jobs.damage import guarding
 from lakestow.jobs.erased import with_erased
 from lakestow.jobs.failures import explain
 from lakestow.jobs.journal import START_AGAIN, Journal
@@ -113,7 +115,12 @@ class TableJob:
         if plan and not plan.needs_spark:
             journal.record(replace(journal.state, files=journal.state.files | plan.touched))
             return
-        work = self._work(journal)
+        work = replace(self._work(journal), options=self._options)
+        with guarding(work):
+            self._store_files(work)
+
+    def _store_files(self, work: Work) -> None:
+        journal, plan = work.journal, self._plan
         if self._ledger and is_purge_due(self._table, self._ledger):
             self._run.progress(self._table.name, "purging")
             purge(work)
@@ -122,6 +129,7 @@ class TableJob:
         table, plan = self._table, plan or self._planned(journal.state)
         work, before = replace(work, options=self._options), journal.state
         ready_tables(work, plan, partial(self._run.progress, table.name))
+        mark_corrected(work, plan)
         if journal.state != before:
             plan = self._planned(journal.state)
 
@@ -154,8 +162,9 @@ class TableJob:
         if journal.state.action:
             raise LakestowError("A table action is half done. Run store first.")
         self._run.progress(self._table.name, "compacting")
-        check_tables(work, repair=not dry_run)
-        self._result.compaction = compact_table(work, self._options.compacts == "due", dry_run)
+        with guarding(replace(work, options=replace(work.options, reload=False))):
+            check_tables(work, repair=not dry_run)
+            self._result.compaction = compact_table(work, self._options.compacts == "due", dry_run)
         if not dry_run:
             self._measure(work)
 
@@ -190,6 +199,7 @@ class TableJob:
 
     def _count(self, state: TableState) -> None:
         self._result.quarantined_in_all = state.quarantined
+        self._result.gaps = state.gaps
         self._result.waiting = state.waiting.rows if state.waiting else 0
 
     def _read_ledger(self) -> Ledger | None:

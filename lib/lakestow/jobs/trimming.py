@@ -8,9 +8,21 @@ from typing import TYPE_CHECKING
 
 from lakestow import sql
 from lakestow.changes.latest import row_values
-from lakestow.changes.record import ABSENT, BATCH, FILE, OP, POSITION, WRITTEN_AT, Schema, sequence_of
+from lakestow.changes.record import (
+    ABSENT,
+    BATCH,
+    CHANGE_STAGE,
+    CHANGED_AT,
+    FILE,
+    OP,
+    POSITION,
+    WRITTEN_AT,
+    Schema,
+    sequence_of,
+    source_position,
+)
 from lakestow.changes.resolve import since_reload
-from lakestow.changes.timeline import boundaries_of, unlifted
+from lakestow.changes.timeline import boundaries_of, micros, unlifted
 from lakestow.changes.trimming import marked_events, trimmed
 from lakestow.errors import BadInputError
 from lakestow.jobs.work import Work
@@ -32,7 +44,8 @@ def trim_log(work: Work, only_due: bool, dry_run: bool) -> int:
     log, schema = work.log_of(state), state.schema
     rows = log.read(schema)
     old = rows.where(f"{BATCH} > {state.trimmed.batch} AND {BATCH} <= {until}")
-    facts = (f"min({BATCH})", f"max(IF({OP} = 'L', NULL, {sequence_of()}))", f"max(unix_micros({WRITTEN_AT})) / 1e6")
+    latest = f"max(unix_micros(greatest({WRITTEN_AT}, {CHANGED_AT}))) / 1e6"
+    facts = (f"min({BATCH})", f"max(IF({OP} = 'L', NULL, {sequence_of()}))", latest)
     first, highest, written = old.selectExpr(*facts).collect()[0]
     if first is None or (only_due and first > (now - _SLACK * settings.log_retention) * 1000):
         return 0
@@ -63,6 +76,8 @@ def without_forgotten(work: Work, changes: DataFrame, state: TableState) -> Data
     from pyspark.sql.functions import expr
 
     is_old = f"{OP} NOT IN ('L', 'T') AND {sequence_of()} <= {sql.literal(state.trimmed.highest)}"
+    # A low position with a later commit time is no old change: it may be the first of a new log.
+    is_old += f" AND coalesce(unix_micros({CHANGED_AT}) <= {micros(state.trimmed.written)}L, true)"
     only_grows = state.sequenced and ("changes" in state.keep or not state.schema.keys)
     may_be_partial = work.source.settings.partial_updates or work.source.settings.landing.producer == "debezium"
     if not state.trimmed.highest or not (only_grows or may_be_partial):
@@ -88,7 +103,36 @@ def without_forgotten(work: Work, changes: DataFrame, state: TableState) -> Data
     if keys.columns:
         same_key = f"{row_values(keys, 'n.')} = {row_values(keys, 's.')}"
         values = f"IF(n.{OP} = 'D', s.{OP} = 'D' AND {same_key}, s.{OP} != 'D' AND {values})"
-    same = f"{sequence_of(f'n.{POSITION}')} = {sequence_of(unlifted(f's.{POSITION}'))} AND {values}"
+    same = f"{source_position(f'n.{POSITION}')} = {source_position(unlifted(f's.{POSITION}'))} AND {values}"
     stored = work.table_of(kind).read(output.schema).alias("s")
     repeats = output.outcomes.alias("n").join(stored, expr(same), "left_semi").selectExpr(f"{POSITION} AS stow_repeat")
     return changes.join(repeats, expr(f"{POSITION} = stow_repeat"), "left_anti")
+
+
+def stored_as_changes(work: Work, state: TableState) -> DataFrame | None:
+    """The key, position and time of each stored row's last change, which the log may no longer hold."""
+    if (rows := work.live_rows()) is None:
+        return None
+    changes = rows.selectExpr(
+        *map(sql.name, state.schema.keys),
+        f"'U' AS {OP}",
+        f"{unlifted()} AS {POSITION}",
+        CHANGED_AT,
+        f"{CHANGED_AT} AS {WRITTEN_AT}",
+    )
+    return work.in_source_order(changes.where(f"startswith({POSITION}, '{CHANGE_STAGE}')"), state)
+
+
+def without_overtaken(work: Work, outcomes: DataFrame, state: TableState) -> DataFrame:
+    """Leaves out the outcomes that are older than their stored row, once that is placed in its log.
+
+    A row keeps the position that it was stored with, and its change may have been trimmed before its log was noticed.
+    """
+    from pyspark.sql.functions import expr
+
+    if not state.schema.keys or (stored := stored_as_changes(work, state)) is None:
+        return outcomes
+    keys = map(sql.name, state.schema.keys)
+    is_newer = f"{sequence_of(f's.{POSITION}')} > {sequence_of(f'n.{POSITION}')}"
+    overtaken = sql.all_of([*(f"s.{key} <=> n.{key}" for key in keys), is_newer])
+    return outcomes.alias("n").join(stored.alias("s"), expr(overtaken), "left_anti")

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from lakestow import sql
 from lakestow.changes.latest import with_keys_of
 from lakestow.changes.live import live_rows
+from lakestow.changes.order import placed
 from lakestow.changes.output import Output, in_shape, output_of
 from lakestow.changes.record import CHANGED_AT, FILE, OP, POSITION, STORED_COLUMNS, WRITTEN_AT, Schema
 from lakestow.changes.resolve import in_force, outcomes
@@ -27,6 +28,7 @@ from lakestow.landing.columns import Columns, ignored_columns
 from lakestow.landing.formats.rows import Piece
 from lakestow.landing.loads import Load, read_load
 from lakestow.landing.problems import reported
+from lakestow.landing.producers.sink_names import offset_gaps
 from lakestow.landing.source import LandingTable
 from lakestow.landing.truncates import new_truncates
 from lakestow.state.ledger import Reflects, TableState
@@ -48,6 +50,7 @@ class Work:
     journal: Journal
     result: TableResult
     options: StoreOptions
+    answered: set[str] = field(default_factory=set)  # the snapshots that this run's answer has been taken for
 
     @property
     def project(self) -> Project:
@@ -116,7 +119,12 @@ class Work:
             )
 
     def log_of(self, state: TableState) -> ChangeLog:
-        return ChangeLog(self.spark, self.project.storage, self.source.name, state.generation)
+        place = partial(self.in_source_order, state=state)
+        return ChangeLog(self.spark, self.project.storage, self.source.name, state.generation, place)
+
+    def in_source_order(self, changes: DataFrame, state: TableState) -> DataFrame:
+        from_debezium = self.source.settings.landing.producer == "debezium"
+        return placed(changes, state.order, state.schema, from_debezium)
 
     def routes(self, plan: TablePlan) -> tuple[list[Piece], list[Piece]]:
         """The files that go straight to the table, and those that go through the log.
@@ -144,7 +152,11 @@ class Work:
         truncates = new_truncates(self.spark, self.source, after.truncates, after.schema, after.sequenced)
         if truncates is not None:
             changes = truncates if changes is None else changes.unionByName(truncates)
-        return replace(after, truncates=sorted(self.source.truncates)), changes
+        if any(piece.events is not None for piece in pieces):
+            events = {name: record.events for name, record in after.files.items()}
+            after = replace(after, gaps=after.gaps.model_copy(update={"offset_gaps": offset_gaps(events)}))
+        after = replace(after, truncates=sorted(self.source.truncates))
+        return after, None if changes is None else self.in_source_order(changes, after)
 
     def check(self, changes: DataFrame, schema: Schema) -> None:
         """The log takes only what can be applied."""

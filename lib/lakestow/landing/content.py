@@ -1,13 +1,22 @@
 """What the driver reads of a landing file to tell whether, and how, it has changed."""
 
+import bz2
 import codecs
+import gzip
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, BinaryIO
 
 from lakestow import limits
+from lakestow.errors import BadInputError
 from lakestow.files import FileInfo, files_at
+from lakestow.landing.formats.lines import first_bytes, is_compressed
 
 _STEP = 1 << 20
 _GZIP_HEADER = 10
 _GZIP_NAMED = 0x08
+_UNPACKERS: dict[str, Callable[[BinaryIO], Any]] = {"gz": gzip.open, "bz2": bz2.open}
 
 
 def fingerprint(info: FileInfo, end: int) -> str:
@@ -24,6 +33,26 @@ def bytes_at(info: FileInfo, start: int, count: int) -> bytes:
     with files_at(info.path).open(info.path) as stream:
         stream.seek(start)
         return stream.read(count)
+
+
+def both_ends(name: str, info: FileInfo) -> bytes:
+    """The start and the end of a file, where every format has its fields' names."""
+    with suppress(BadInputError):  # the run that stores the file reports that
+        return first_bytes(name, info) + bytes_at(info, max(0, info.size - _STEP), _STEP)
+    return b""
+
+
+def count_lines(info: FileInfo) -> int | None:
+    """None where that would take Spark, and for a damaged file."""
+    unpack = _UNPACKERS.get(info.path.rpartition(".")[2])
+    if is_compressed(info.path) and not unpack:
+        return None
+    with suppress(OSError, EOFError, zlib.error), files_at(info.path).open(info.path) as raw:
+        stream, lines, last = unpack(raw) if unpack else raw, 0, b"\n"
+        while chunk := stream.read(_STEP):
+            lines, last = lines + chunk.count(b"\n"), chunk
+        return lines if last.endswith(b"\n") else lines + 1
+    return None
 
 
 def mark_size(info: FileInfo) -> int:

@@ -37,6 +37,7 @@ class Discovery:
     ddl_histories: list[LandingTable] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     sensitive: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # by each source's schema and name
+    sources: dict[str, list[SourceTable]] = field(default_factory=dict)  # all, whether they are wanted or not
 
 
 def discover(project: Project, stored: dict[str, str], history: Sequence[DdlEvent] = ()) -> Discovery:
@@ -95,7 +96,7 @@ def _take_wanted(project: Project, candidates: dict[str, list[SourceTable]], fou
         raise SettingsError(
             f"There are {count:,} tables, past the limit of {limits.TABLES:,}. Choose fewer with include_tables."
         )
-    sensitive = _sensitive(project, candidates, place)
+    sensitive, found.sources = _sensitive(project, candidates, place), candidates
     for name, sources in sorted(candidates.items()):
         for source in sources:
             found.sensitive.setdefault((source.schema, source.name), set()).update(sensitive[name])

@@ -67,9 +67,13 @@ def check_names_sort(table: LandingTable) -> None:
     settings = table.settings
     if settings.landing.producer != "files" or not (settings.snapshots or (settings.keys and not settings.order_by)):
         return
-    dated = {found[0]: file.name for file in table.source.files if (found := _YEAR_LAST.search(file.name))}
-    if len(dated) > 1:
+    if name := unsortable_name(table):
         remedy = (
             "Put the year first, as in 2026-12-31" + (not settings.snapshots) * f", or set {table.setting('order_by')}"
         )
-        raise BadInputError(dated[max(dated)], "files go by name, and this date does not sort by time", remedy)
+        raise BadInputError(name, "files go by name, and this date does not sort by time", remedy)
+
+
+def unsortable_name(table: LandingTable) -> str | None:
+    dated = {found[0]: file.name for file in table.source.files if (found := _YEAR_LAST.search(file.name))}
+    return dated[max(dated)] if len(dated) > 1 else None

@@ -12,8 +12,8 @@ from lakestow.changes.record import (
     CHANGED_AT,
     FILE,
     OP,
-    OPENS_SNAPSHOT,
     POSITION,
+    STARRED,
     TRIMMED,
     WRITTEN_AT,
     Schema,
@@ -104,7 +104,7 @@ def _typed(rows: Rows, events: Events, wanted: list[Conversion], secret: bool) -
         f"CAST({'NULL' if secret else rows.text} AS string) AS stow_source_text",
         f"CAST({events.written_at or 'NULL'} AS timestamp) AS stow_source_time",
         f"{rows.ordinal if events.before_images else ROW} AS stow_place",
-        f"{events.opens_snapshot} AS stow_opens_snapshot",
+        f"{events.starred} AS stow_starred",
         f"{events.op} AS {OP}",
         f"CAST({events.sequence or 'NULL'} AS string) AS stow_sequence",
         *(f"{value.field.sql} AS {value.raw}" for value in wanted),
@@ -159,7 +159,7 @@ def _position(events: Events, order: str, load_number: int, in_load_file: bool) 
     row = f"substring(string({10**12}L + stow_place + IF({OP} = 'B', 1, 0)), 2)"  # far quicker than lpad
     stage = f"IF({OP} = 'L', '{load_prefix(load_number)}', '{CHANGE_STAGE}')"
     sequence = "coalesce(concat(stow_sequence, ' '), '')" if events.sequence else order
-    return f"concat({stage}, {sequence}, {FILE_ORDER}, {row}, IF(stow_opens_snapshot, '{OPENS_SNAPSHOT}', ''))"
+    return f"concat({stage}, {sequence}, {FILE_ORDER}, {row}, IF(stow_starred, '{STARRED}', ''))"
 
 
 def _as_json(own: dict[str, Conversion], secret: bool) -> str:

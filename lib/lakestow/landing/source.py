@@ -15,6 +15,7 @@ from lakestow.errors import LakestowError
 from lakestow.files import FileInfo, files_at
 
 _NOT_DATA = re.compile(r"(^|/)(_|~\$)|(\.tmp|\.crc|\.part|\.swp|\._COPYING_|_\$folder\$|~|/Thumbs\.db)$", re.I)
+_LOAD_NUMBER = re.compile(r"(?<=LOAD)[0-9A-F]{8}(?![0-9A-Z])", re.I)  # producers count these in hexadecimal
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,12 @@ class LandingFile:
     is_load: bool
     order: str  # sorts a table's files as the producer wrote them
     twin: FileInfo | None = None  # the producer's metadata for this file
+    landed: float | None = None  # its modification time when it was first seen, if that was another
+    in_repeated_hour: bool = False  # it was named after the clocks had gone back
+
+    @property
+    def first_modified(self) -> float:
+        return self.info.modified if self.landed is None else self.landed
 
 
 @dataclass
@@ -98,11 +105,13 @@ def name_order(name: str) -> str:
 def stamp_order(name: str) -> str:
     """Sorts files by the time in their names. Their folders only break ties: some spellings sort wrongly."""
     folder, _, base = name.rpartition("/")
+    base = _LOAD_NUMBER.sub(lambda number: str(int(number[0], 16)), base)
     return name_order(base) + f",{zlib.crc32(folder.encode(errors='replace')):08x}"
 
 
+@lru_cache(maxsize=1 << 17)
 def name_time(name: str) -> float | None:
-    """The UTC time in a name such as 20250121-083015000.csv."""
+    """The time in a name such as 20250121-083015000.csv, read as UTC. The producer may have meant another zone."""
     try:
         stamp = datetime.strptime(name.rpartition("/")[2][:15], "%Y%m%d-%H%M%S")
     except ValueError:

@@ -19,7 +19,17 @@ from lakestow.state.footprint import Footprint, read_footprint
 from lakestow.state.ledger import Ledger, read_ledger, stored_sources
 from lakestow.state.owner import check_owner
 from lakestow.state.records import died_with, recent_runs, unfinished_runs
-from lakestow.state.runs import STATES, LastResult, RunResult, State, TableResult, last_result, now, tables_with_results
+from lakestow.state.runs import (
+    STATES,
+    Gaps,
+    LastResult,
+    RunResult,
+    State,
+    TableResult,
+    last_result,
+    now,
+    tables_with_results,
+)
 
 
 class TableStatus(BaseModel):
@@ -39,6 +49,7 @@ class TableStatus(BaseModel):
     small_files: int = 0
     footprint: Footprint | None = None
     quarantined: int = 0
+    gaps: Gaps = Gaps()
     last_run: str | None = None
     last_run_at: datetime | None = None
     error: str | None = None
@@ -121,6 +132,7 @@ def _add_what_waits(table: TableStatus, project: Project, source: LandingTable) 
     state, files = ledger.state, source.source.files
     waiting = [file for file in files if may_have_changed(file, state.files.get(file.name))]
     table.stored_files, table.waiting_files, table.quarantined = len(state.files), len(waiting), state.quarantined
+    table.gaps = state.gaps
     table.latest_change = _time(state.horizon.latest / 1e6) if state.horizon.latest else None
     oldest = [file.info.modified for file in waiting]
     if deferred := state.waiting:

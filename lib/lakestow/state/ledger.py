@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from lakestow.changes.order import SourceOrder
 from lakestow.changes.record import Schema
 from lakestow.changes.resolve import Horizon
 from lakestow.changes.timeline import Epoch
@@ -15,6 +16,7 @@ from lakestow.config.models import SUFFIXES, Kind
 from lakestow.documents import Document, read_document
 from lakestow.errors import LakestowError
 from lakestow.files import files_at
+from lakestow.state.runs import Gaps
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,15 @@ class FileRecord:
     open_line: bool = False  # the last stored line had no line end
     twin: bool = False
     overread: bool = False  # it grew as it was read, so a line past `end` may be stored
+    landed: float | None = None  # its modification time when it was first seen, if that was another
+    in_repeated_hour: bool = False  # it was named after the clocks had gone back
+    events: int | None = None  # how many a sink wrote to it
+    corrected: bool = False  # it no longer holds some of the changes that were stored from it
+    expired: bool = False  # it is gone, and the user has said that its rows stay
+
+    @property
+    def first_modified(self) -> float:
+        return self.modified if self.landed is None else self.landed
 
 
 @dataclass(frozen=True)
@@ -146,6 +157,9 @@ class TableState:
     quarantined: int = 0
     quarantined_loads: bool = False  # whether the present load had bad rows
     horizon: Horizon = field(default_factory=Horizon)
+    order: SourceOrder = field(default_factory=SourceOrder)
+    applies_old_changes: bool = False  # the user has said that changes from long before the load go on top of it
+    gaps: Gaps = field(default_factory=Gaps)
 
     @property
     def stored(self) -> bool:
@@ -194,12 +208,22 @@ class Shape:
     schema: Schema
 
 
+@dataclass(frozen=True)
+class LastCommit:
+    """Of a Delta table, as a run left it."""
+
+    version: int
+    fingerprint: str
+
+
 class Ledger(Document):
     shapes: list[Shape] = Field(default_factory=list)  # every schema that the table has had
     state: TableState = TableState()
     open: OpenBatch | None = None
     last_number: int = 0
     erased: int = 0  # the version of the list of erased keys that was last purged
+    left: dict[str, LastCommit] = Field(default_factory=dict)  # by each Delta table's path or name
+    writing: bool = False  # commits after those may be lakestow's own: a run is under way, or was killed
 
     def next_number(self) -> int:
         """Numbers follow the clock. Delta skips a write whose number it has seen, without a word, and a

@@ -55,6 +55,22 @@ class Compaction(BaseModel):
         return Compaction(**{name: count + getattr(other, name) for name, count in self})
 
 
+class Gaps(BaseModel, frozen=True):
+    """Signs that changes never reached the landing zone, counted since the table was last loaded."""
+
+    offset_gaps: int = 0  # places where a sink's file does not begin at the offset after the one before it
+    missing_values: int = 0  # changes that left out a value that no earlier change had
+    unseen_updates: int = 0  # updates of keys that had no row
+
+    def __str__(self) -> str:
+        parts = {
+            "gaps in the sink's offsets": self.offset_gaps,
+            "rows stored with NULL for a value that never came": self.missing_values,
+            "updates of keys never seen before": self.unseen_updates,
+        }
+        return "; ".join(f"{text}: {count:,}" for text, count in parts.items() if count)
+
+
 class TableResult(BaseModel):
     name: str
     state: State = "Completed"
@@ -71,6 +87,7 @@ class TableResult(BaseModel):
     quarantined: int = 0
     quarantined_in_all: int = 0
     waiting: int = 0  # changes that are logged, and whose apply is deferred
+    gaps: Gaps = Gaps()
     compaction: Compaction = Field(default_factory=Compaction)
     stalled: bool = Field(False, exclude=True)  # it has work that only time can make ready
     seconds: float = 0

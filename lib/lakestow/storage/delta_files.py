@@ -36,8 +36,7 @@ def live_files(path: str) -> list[LiveFile]:
 def live_actions(path: str) -> list[Action]:
     live: dict[tuple[str, str], Action] = {}
     for kind, action in _actions(f"{path}/_delta_log"):
-        vector = action.get("deletionVector") or {}
-        identity = (action["path"], f"{vector.get('pathOrInlineDv')}@{vector.get('offset')}")
+        identity = file_identity(action)
         if kind == "remove":
             live.pop(identity, None)
         else:
@@ -47,6 +46,12 @@ def live_actions(path: str) -> list[Action]:
                 if value is not None and not name.endswith("_parsed")
             }
     return list(live.values())
+
+
+def file_identity(action: Action) -> tuple[str, str]:
+    """A data file with other dead rows counts as another file."""
+    vector = action.get("deletionVector") or {}
+    return action["path"], f"{vector.get('pathOrInlineDv')}@{vector.get('offset')}"
 
 
 def checkpointed_batch(path: str, application: str) -> int:

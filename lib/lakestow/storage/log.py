@@ -19,9 +19,20 @@ if TYPE_CHECKING:
 
 
 class ChangeLog:
-    """A table that starts again from its landing files gets a new generation of its log."""
+    """A table that starts again from its landing files gets a new generation of its log.
 
-    def __init__(self, spark: SparkSession, storage: Storage, table: str, generation: int) -> None:
+    `place` gives the changes that are read their positions in the source's order, as far as that is known by now.
+    """
+
+    def __init__(
+        self,
+        spark: SparkSession,
+        storage: Storage,
+        table: str,
+        generation: int,
+        place: Callable[[DataFrame], DataFrame] = lambda changes: changes,
+    ) -> None:
+        self.place = place
         self._storage, self._source, self._generation = storage, table, str(generation)
         self.table = DeltaTable(spark, self._address(str(generation)))
         self.name = self.table.name
@@ -38,13 +49,13 @@ class ChangeLog:
         self.table.append(changes.selectExpr(f"{batch}L AS {BATCH}", *columns), schema, batch)
 
     def read(self, schema: Schema) -> DataFrame:
-        return self.table.read(schema)
+        return self.place(self.table.read(schema))
 
     def since(self, applied: int, schema: Schema, only: int | None = None) -> DataFrame:
         """The batches after `applied`. Naming the `only` one makes that quicker."""
         whole = Schema({BATCH: "bigint"} | RECORD_COLUMNS | schema.columns, schema.keys)
         rows = self.table.appended(only, whole) if only else None
-        return self.read(schema).where(f"{BATCH} > {applied}") if rows is None else rows
+        return self.read(schema).where(f"{BATCH} > {applied}") if rows is None else self.place(rows)
 
     def rewrite(self, change: Callable[[DataFrame], DataFrame], schema: Schema) -> None:
         self.table.overwrite(change(self.table.read()), schema, None)

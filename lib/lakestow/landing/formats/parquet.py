@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 from lakestow import sql
 from lakestow.errors import BadInputError
-from lakestow.files import files_at
+from lakestow.files import FileInfo, files_at
 from lakestow.landing.formats.opening import file_problems, load, spread
 from lakestow.landing.formats.rows import (
     IS_HEADER,
@@ -55,6 +56,15 @@ def _read_shape(reading: Reading, fields: tuple[Field, ...], pieces: list[Piece]
     )
     frame = frame if pieces[0].file.is_load else spread(frame, pieces)  # a load keeps its order, for file statistics
     return Rows(frame, list(fields), pieces, file_problems(pieces, exact=False))
+
+
+def count_rows(info: FileInfo) -> int | None:
+    import pyarrow.parquet
+
+    # The run that stores a damaged file reports it.
+    with suppress(OSError, pyarrow.ArrowException), files_at(info.path).open(info.path) as stream:
+        return int(pyarrow.parquet.read_metadata(stream).num_rows)
+    return None
 
 
 def _fields(piece: Piece, reading: Reading) -> tuple[Field, ...]:

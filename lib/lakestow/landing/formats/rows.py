@@ -74,6 +74,7 @@ class Piece:
     may_grow: bool = False
     open_line: bool = False  # its last line has no line end
     mark: int = 0  # the size of a byte-order mark, which Spark drops before lakestow counts bytes
+    events: int | None = None  # how many a sink wrote to the file
 
     @property
     def id(self) -> int:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 WORDS = {"I": "I", "U": "U", "D": "D", "INSERT": "I", "UPDATE": "U", "DELETE": "D"}
+IN_NO_FOLDER = "it is in no table's folder"
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,14 @@ class Events:
     sequence: str | None = None  # SQL: the source's own order, as text that sorts
     changed_at: Field | None = None
     written_at: str | None = None  # SQL: when the producer wrote it
-    opens_snapshot: str = "false"  # SQL
+    starred: str = "false"  # SQL: see STARRED
     before_images: bool = False  # whether op can be B
     old_values: list[Field] = field(default_factory=list)  # of an update, beside the new ones
 
 
 class Producer(ABC):
+    passed_over_events: tuple[str, ...] = ()  # the rules by which some events in its files change nothing
+
     @abstractmethod
     def discover(self, landing: TableLanding) -> list[SourceTable]:
         """The tables in a landing zone."""
@@ -50,6 +53,10 @@ class Producer(ABC):
 
     @abstractmethod
     def events(self, rows: Rows, table: LandingTable) -> Events: ...
+
+    @abstractmethod
+    def why_passed_over(self, name: str) -> str:
+        """The rule by which `discover` gave a data file to no table."""
 
     def rows(self, reading: Reading, pieces: list[Piece], table: LandingTable) -> list[Rows]:
         """The files' rows, in groups of one shape."""

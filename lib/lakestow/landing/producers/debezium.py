@@ -10,11 +10,13 @@ from lakestow import sql
 from lakestow.config.models import TableLanding, TableSettings
 from lakestow.errors import BadInputError
 from lakestow.files import FileInfo
+from lakestow.landing import content
 from lakestow.landing.formats.choice import format_of, read_rows
 from lakestow.landing.formats.json import parsed, read_objects
 from lakestow.landing.formats.json_profiles import Profile, profiles
 from lakestow.landing.formats.json_values import unmarked
 from lakestow.landing.formats.rows import Description, Field, Piece, Reading, Rows
+from lakestow.landing.guards import unsortable_name
 from lakestow.landing.problems import Problem, shown
 from lakestow.landing.producers.base import Events, Producer
 from lakestow.landing.producers.connect import AFTER, bare_field, described_field, with_placeholder
@@ -28,23 +30,29 @@ from lakestow.landing.producers.envelope import (
     source_field,
     unwrapped,
 )
+from lakestow.landing.producers.sink_names import sink_name, topic_of
 from lakestow.landing.source import LandingFile, LandingTable, SourceTable, data_files, name_order
 
-_CONFLUENT = re.compile(r"(.+)\+(\d+)\+(\d+)(?:\.|$)")
-_AIVEN = re.compile(r"(.*[^\d-].*)-(\d+)-(\d+)(?:\.|$)")
 _NOT_TABLES = re.compile(r"(schema-?changes|schemahistory|dbhistory)\b.*|[^.]+\.transaction", re.I)
+_METADATA_FIELD = re.compile(rb'\bddl\b|tableChanges|databaseName|event_count|"status": ?"(BEGIN|END)"')
+_CHANGE_FIELD = re.compile(rb'"(op|__op|__deleted)": ?"')
 _ORDERED = ("postgresql", "mysql", "mariadb", "sqlserver", "oracle")
 
 
 class Debezium(Producer):
+    passed_over_events = ("Debezium's tombstones, which follow a delete", "Debezium's messages, with op m")
+
     def discover(self, landing: TableLanding) -> list[SourceTable]:
         tables: dict[str, SourceTable] = {}
         for name, info in data_files(landing.path):
-            topic = _topic(name)
+            topic = topic_of(name)
             schema, _, table = topic.rpartition(".")
             tables.setdefault(topic, SourceTable(schema, table)).files.append(_file(name, info))
         prefixes = {topic.partition(".")[0] for topic in tables if "." in topic}  # these hold schema changes
-        return [table for topic, table in tables.items() if topic not in prefixes and not _NOT_TABLES.fullmatch(topic)]
+        return [table for table in tables.values() if not _is_about_the_stream(table, prefixes)]
+
+    def why_passed_over(self, name: str) -> str:
+        return "its topic holds Debezium's schema changes or transaction bounds"
 
     def table_at(self, landing: TableLanding) -> SourceTable:
         return SourceTable("", landing.path.rpartition("/")[2], [_file(*each) for each in data_files(landing.path)])
@@ -78,8 +86,11 @@ class Debezium(Producer):
         return shapes
 
     def events(self, rows: Rows, table: LandingTable) -> Events:
-        # An incremental snapshot runs between changes, so its rows take their place among them if they have one.
-        in_snapshot = f"{SNAPSHOT} != 'false' AND ({SNAPSHOT} != 'incremental' OR {SEQUENCE} IS NULL)"
+        # An incremental snapshot runs between changes, so its rows take their place among them.
+        in_snapshot = f"{SNAPSHOT} NOT IN ('false', 'incremental')"
+        is_ordered = f"stow_is_envelope AND {source_field('connector')} IN {_ORDERED}"
+        # Where such a row has no position it gets the lowest, and its delivery and its time then place it.
+        sequence = f"coalesce({SEQUENCE}, IF({is_ordered} AND {SNAPSHOT} = 'incremental', '', NULL))"
         op = sql.first_of(
             [
                 ("stow_action = 'd'", "'D'"),
@@ -92,45 +103,50 @@ class Debezium(Producer):
             ]
         )
         unknown = f"concat({shown('stow_action', bool(table.sensitive))}, ' is not an operation')"
-        is_ordered = f"stow_is_envelope AND {source_field('connector')} IN {_ORDERED}"
         problems = [
             Problem(f"{op} IS NULL", unknown, "Correct the file; the operations are r, c, u, d, t and m", "op"),
             Problem(f"stow_has_values AND {AFTER} IS NULL", "'the event has no row'", "Correct the file", "after"),
             Problem(
-                f"{is_ordered} AND {SEQUENCE} IS NULL AND {op} != 'L'",
+                f"{is_ordered} AND {sequence} IS NULL AND {op} != 'L'",
                 "'the change has no log position, so it cannot be put in order'",
                 "Correct the file, or the transform that removed it",
                 "source",
             ),
         ]
+        if misdated := unsortable_name(table):
+            fault = sql.literal(f"the change has no log position, and the date in {misdated} does not sort by time")
+            problems.append(
+                Problem(f"{sequence} IS NULL", fault, "Put the year first, as in 2026-12-31", scope="batch")
+            )
+        opens_snapshot = f"{SNAPSHOT} IN ('first', 'first_in_data_collection', 'last_in_data_collection')"
         placeholder = table.settings.landing.unavailable_value
         return Events(
             rows.frame,
             [with_placeholder(field, placeholder) for field in rows.fields],
             op,
             problems,
-            sequence=SEQUENCE,
+            sequence=sequence,
             changed_at=Field("source.ts_ms", commit_micros(), "bigint", encoding="epoch_micros"),
             written_at=processed_at(),
-            opens_snapshot=f"{SNAPSHOT} IN ('first', 'first_in_data_collection', 'last_in_data_collection')",
+            starred=f"{opens_snapshot} OR {SNAPSHOT} = 'incremental' OR stow_action IS NULL",
             old_values=[replace(field, sql=field.sql.replace(f"({AFTER},", f"({BEFORE},")) for field in rows.fields],
         )
 
 
-def _topic(name: str) -> str:
-    *folders, base = name.split("/")
-    folders = folders[folders.index("topics") + 1 :] if "topics" in folders else folders
-    if match := _CONFLUENT.match(base):
-        return match[1]
-    if (match := _AIVEN.match(base)) and ("." in match[1] or not folders):
-        return match[1]
-    return folders[0] if folders else re.sub(r"(\.(jsonl?|ndjson|txt|gz|bz2|snappy))+$", "", base, flags=re.I)
-
-
 def _file(name: str, info: FileInfo) -> LandingFile:
-    base = name.rpartition("/")[2]
-    match = _CONFLUENT.match(base) or _AIVEN.match(base)
-    return LandingFile(name, info, False, name_order(f"{match[3]},{match[2]}" if match else name))
+    sink = sink_name(name)
+    return LandingFile(name, info, False, name_order(f"{sink.offset},{sink.partition}" if sink else name))
+
+
+def _is_about_the_stream(table: SourceTable, prefixes: set[str]) -> bool:
+    """Whether a topic holds schema changes or the bounds of transactions. A table may have such a topic's name."""
+    if table.full_name not in prefixes and not _NOT_TABLES.fullmatch(table.full_name):
+        return False
+    first = min((file for file in table.files if file.info.size), key=lambda file: file.order, default=None)
+    if not first:
+        return True
+    ends = content.both_ends(first.name, first.info)
+    return bool(_METADATA_FIELD.search(ends)) and not _CHANGE_FIELD.search(ends)
 
 
 def _as_objects(rows: Rows) -> Rows:

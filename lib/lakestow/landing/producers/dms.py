@@ -10,6 +10,7 @@ from lakestow.files import FileInfo
 from lakestow.landing.formats.rows import Declared, Description, Field, Rows
 from lakestow.landing.problems import Problem
 from lakestow.landing.producers.base import (
+    IN_NO_FOLDER,
     WORDS,
     Events,
     Producer,
@@ -42,6 +43,9 @@ class Dms(Producer):
     def table_at(self, landing: TableLanding) -> SourceTable:
         files = [_file(name, info) for name, info in data_files(landing.path)]
         return SourceTable("", landing.path.rpartition("/")[2], files)
+
+    def why_passed_over(self, name: str) -> str:
+        return "it is in one of DMS's control tables, awsdms_*" if "/" in name else IN_NO_FOLDER
 
     def describe(self, file: LandingFile, settings: TableSettings) -> Description:
         return Description(settings.landing.text, partial(_layouts, file, settings))

@@ -102,7 +102,9 @@ def _number(*choices: str, width: int = 20) -> str:
 def _sequence() -> str:
     """Each connector's own order, known by the fields that its events have."""
     log_number = f"nullif(regexp_extract({source_field('file')}, '([0-9]+)$', 1), '')"
-    postgresql = [_number(source_field("lsn"))]
+    # A row of an incremental snapshot has no lsn. It follows the last commit and the stream, which are in `sequence`.
+    so_far = f"array_max(transform(from_json({source_field('sequence')}, 'array<string>'), lsn -> lpad(lsn, 20, '0')))"
+    postgresql = [_number(source_field("lsn"), so_far)]
     mysql = [
         _number(log_number, width=10),
         _number(source_field("pos"), width=12),

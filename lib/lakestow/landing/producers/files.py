@@ -33,6 +33,11 @@ class PlainFiles(Producer):
         files = _files(landing)
         return SourceTable("", landing.path.rpartition("/")[2], files, copied=any(file.twin for file in files))
 
+    def why_passed_over(self, name: str) -> str:
+        if name.lower().endswith(_NOTES):
+            return f"it is a note, with a name that ends in one of {', '.join(_NOTES)}"
+        return "it is part of a copy that land has not finished"
+
     def describe(self, file: LandingFile, settings: TableSettings) -> Description:
         plain = Description(settings.landing.text, lambda _: listed_layouts(settings), expects_header=True)
         if not file.twin:

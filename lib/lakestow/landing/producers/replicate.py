@@ -7,7 +7,15 @@ from lakestow.config.models import TableLanding, TableSettings
 from lakestow.errors import BadInputError
 from lakestow.files import FileInfo
 from lakestow.landing.formats.rows import Declared, Description, Rows
-from lakestow.landing.producers.base import WORDS, Events, Producer, change_sequence, listed_layouts, operation
+from lakestow.landing.producers.base import (
+    IN_NO_FOLDER,
+    WORDS,
+    Events,
+    Producer,
+    change_sequence,
+    listed_layouts,
+    operation,
+)
 from lakestow.landing.producers.ddl import DDL_TABLE
 from lakestow.landing.producers.dfm import read_dfm
 from lakestow.landing.source import LandingFile, LandingTable, SourceTable, data_files, name_time, stamp_order
@@ -43,6 +51,13 @@ class Replicate(Producer):
             for suffix in ("", landing.change_suffix)
         }
         return _tables(folders, landing)[0]
+
+    def why_passed_over(self, name: str) -> str:
+        if "/" not in name:
+            return IN_NO_FOLDER
+        if re.search(r"(^|[./])attrep_", name, re.I):
+            return "it is in one of Replicate's control tables, attrep_*"
+        return "it is a .dfm that describes no file to be stored"
 
     def describe(self, file: LandingFile, settings: TableSettings) -> Description:
         if file.twin:
