@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help install demo test test-slow test-long test-faults soak test-cluster test-floor test-connect test-matrix lint format bench bench-hudi wheel clean
+.PHONY: help install demo test test-slow test-long test-faults soak test-cluster test-floor test-connect test-matrix lint format bench bench-hudi bench-iceberg wheel clean
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -89,6 +89,9 @@ bench: install ## Time lakestow beside its peers (ARGS="--help" lists the choice
 
 bench-hudi: build/spark-3.5/installed ## Time lakestow beside Hudi, on Spark 3.5
 	$(ON_FLOOR) build/spark-3.5/bin/python benchmarks/hudi.py
+
+bench-iceberg: build/spark-4.1/installed ## Time lakestow beside Iceberg, on Spark 4.1
+	$(ON_FLOOR) PYTHONPATH=tests build/spark-4.1/bin/python benchmarks/run.py --only apply --only deferred $(ARGS)
 
 wheel: install ## Build the wheel into dist/
 	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir dist .

@@ -4,7 +4,7 @@ import shutil
 from statistics import median
 
 from contenders import Lakestow
-from peers import DeltaRs, Iceberg, Merge
+from peers import HAS_ICEBERG, DeltaRs, Iceberg, Merge
 from timing import race, show_patterns
 from workload import base_rows
 
@@ -24,7 +24,7 @@ def _pattern(spark, folder, rows, batches, pattern):
     contenders = {
         "stock": Merge(spark, work / "stock", tuned=False),
         "tuned": Merge(spark, work / "tuned", tuned=True),
-        "iceberg": Iceberg(spark, pattern),
+        **({"iceberg": Iceberg(spark, pattern)} if HAS_ICEBERG else {}),
         "delta-rs": DeltaRs(spark, work / "rs"),
         "lakestow": Lakestow(spark, work / "lakestow"),
     }

@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 
 from contenders import Lakestow
-from peers import Iceberg, Merge
+from peers import HAS_ICEBERG, Iceberg, Merge
 from timing import apply_all, check_equal, in_turn, medians, show_patterns, timed
 from workload import base_rows, batch_rows, digest, parts
 
@@ -23,7 +23,7 @@ def _pattern(spark, folder, rows, batches, pattern):
     lakestow = Lakestow(spark, work / "lakestow", apply_when={"size": "1GB"})
     contenders = {
         "tuned": Merge(spark, work / "tuned", tuned=True),
-        "iceberg": Iceberg(spark, pattern),
+        **({"iceberg": Iceberg(spark, pattern)} if HAS_ICEBERG else {}),
         "lakestow": lakestow,
     }
     for contender in contenders.values():

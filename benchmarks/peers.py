@@ -3,6 +3,7 @@
 import os
 import threading
 from contextlib import contextmanager
+from importlib.metadata import version
 
 from workload import COLUMNS
 
@@ -83,6 +84,9 @@ class DeltaRs(Merge):
         merger = DeltaTable(self.path).merge(changes, on, source_alias="s", target_alias="t")
         merger = merger.when_matched_delete("s.\"Op\" = 'D'").when_matched_update(values)
         merger.when_not_matched_insert(values, "s.\"Op\" != 'D'").execute()
+
+
+HAS_ICEBERG = version("pyspark").startswith("4.1.")  # Iceberg has no runtime for Spark 4.3 yet
 
 
 class Iceberg:

@@ -18,10 +18,10 @@ import shapes
 import stream
 from lakestow.config.models import Project
 from lakestow.jobs.query import session
+from peers import HAS_ICEBERG
 
 _MODULES = (apply, deferred, cold, formats, hive, compaction, land, stream, history, scale, shapes)
 BENCHMARKS = {module.__name__: module.run for module in _MODULES} | {"idle": cold.idle}
-ICEBERG = "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0"
 
 
 def main():
@@ -32,13 +32,14 @@ def main():
     arguments = parser.parse_args()
     settings = {"project": "bench", "landing": {"path": "/", "producer": "files"}, "storage": {"path": "/"}}
     scratch = tempfile.TemporaryDirectory()
-    settings["spark"] = {
-        "spark.hadoop.hive.exec.dynamic.partition.mode": "nonstrict",
-        "spark.jars.packages": ICEBERG,
-        "spark.sql.catalog.iceberg": "org.apache.iceberg.spark.SparkCatalog",
-        "spark.sql.catalog.iceberg.type": "hadoop",
-        "spark.sql.catalog.iceberg.warehouse": scratch.name,
-    }
+    settings["spark"] = {"spark.hadoop.hive.exec.dynamic.partition.mode": "nonstrict"}
+    if HAS_ICEBERG:
+        settings["spark"] |= {
+            "spark.jars.packages": "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0",
+            "spark.sql.catalog.iceberg": "org.apache.iceberg.spark.SparkCatalog",
+            "spark.sql.catalog.iceberg.type": "hadoop",
+            "spark.sql.catalog.iceberg.warehouse": scratch.name,
+        }
     with scratch, session(Project.model_validate(settings), metastore=True) as spark:
         for name in arguments.only or BENCHMARKS:
             with tempfile.TemporaryDirectory() as folder:

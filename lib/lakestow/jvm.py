@@ -113,21 +113,28 @@ def start(settings: dict[str, str] | None = None, output: str | None = None, wri
     return SparkContext._jvm
 
 
-def find_java() -> Path:
-    """The Java that Spark will start, once it is known to be one that this Spark can use."""
+def find_java() -> Path | None:
+    """The Java that Spark will start."""
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which(f"{home}/bin/java" if home else "java")
+    return Path(java).resolve() if java else None
+
+
+def usable_java() -> Path:
+    """Refuses a Java that is missing, or that the installed Spark cannot use."""
     from pyspark import __version__
 
-    home = os.environ.get("JAVA_HOME")
-    if not (java := shutil.which(f"{home}/bin/java" if home else "java")):
+    if not (java := find_java()):
+        home = os.environ.get("JAVA_HOME")
         where = f"JAVA_HOME ({home}) holds no Java" if home else "Java is not installed"
         raise LakestowError(f"{where}. Install {javas_for(__version__)}.")
     if release := _release_of(java):
         check_java(__version__, release)
-    return Path(java).resolve()
+    return java
 
 
 @cache
-def _release_of(java: str) -> int | None:
+def _release_of(java: Path) -> int | None:
     said = subprocess.run([java, "-version"], capture_output=True, text=True, errors="replace").stderr
     release = re.search(r'version "(?:1\.)?(\d+)', said)  # Java 8 calls itself 1.8
     return int(release[1]) if release else None
@@ -145,7 +152,7 @@ def not_started(error: Exception) -> LakestowError:
 def _launch(chosen: dict[str, str], output: str | None, writes: bool) -> Any:
     import pyspark
 
-    java, home = find_java(), Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
+    java, home = usable_java(), Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     packages = [delta_package(pyspark.__version__), avro_package(pyspark.__version__)]
     if _process.uses_s3:

@@ -25,7 +25,7 @@ from lakestow.jobs.spark_settings import (
     SMALL_WORK,
     local_settings,
 )
-from lakestow.versions import INSTALL, check_java, check_pair, delta_package
+from lakestow.versions import INSTALL, check_pair, delta_package
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -156,7 +156,6 @@ class Engine:
         from pyspark.sql import SparkSession
 
         view = jvm.start()
-        check_java(__version__, int(view.System.getProperty("java.specification.version").rpartition(".")[2]))
         conf = SparkConf()
         check_pair(__version__, ",".join(conf.get(key, "") for key in ("spark.jars", "spark.jars.packages")).split(","))
         on_one_machine = conf.get("spark.master", "").startswith("local")
@@ -198,7 +197,7 @@ class Engine:
         settings |= DELTA_SETTINGS | chosen
         extensions = f"{DELTA_SETTINGS['spark.sql.extensions']},{settings['spark.sql.extensions']}".split(",")
         settings["spark.sql.extensions"] = ",".join(dict.fromkeys(extensions))
-        jvm.find_java()
+        jvm.usable_java()
         progress("starting Spark")
         jvm.start(settings, self._log_path if is_local(self._log_path) else None, writes=bool(self._run))
         settings = jvm.s3_settings() | {key: value for key, value in settings.items() if key != "spark.jars.packages"}

@@ -12,7 +12,6 @@ from lakestow import __version__
 from lakestow.config.models import Project, TableSettings
 from lakestow.config.secrets import MASK, SECRET_PART, is_secret_name, masked
 from lakestow.config.section import Section
-from lakestow.errors import LakestowError
 from lakestow.jvm import find_java
 
 _PACKAGES = ("pyspark", "delta-spark", "pyarrow", "pydantic")
@@ -60,9 +59,7 @@ def versions() -> dict[str, str]:
 
 
 def _java() -> str:
-    try:
-        java = find_java()
-    except LakestowError:
+    if not (java := find_java()):
         return "not installed"
     release = java.parent.parent / "release"
     said = re.search(r'JAVA_VERSION="(.*)"', release.read_text()) if release.exists() else None
