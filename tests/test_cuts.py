@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from lakestow import api
+from lakestow.changes.record import Schema
 from lakestow.errors import HeldBackError
 from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.pending import record_of
@@ -189,3 +190,11 @@ def test_plan_accounts_for_every_file(dry_zone):
             "shop/1.json.gz",
         ],
     }
+
+
+def test_changes_are_replayed_from_before_a_large_load_file_was_begun(t):
+    t.load("1,a", age=DAY)
+    t.store()
+    t.state = replace(t.state, schema=Schema({"id": "string"}, ["id"]))
+    t.load(*["2," + "b" * 997] * 2000)
+    assert t.plan().state.horizon.cut == NOW - HOUR - 60 - 10

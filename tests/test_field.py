@@ -45,10 +45,10 @@ def reload_west_of_utc(t):
 
 @story("dms", landing={"timestamp_column": "at"}, keep=["current", "history"], columns={"id": "int"}, **HEADERLESS)
 def slow_commit_times_east_of_utc(t):
-    t.load("1,a", "2,b", age=2 * DAY)
+    t.load(",1,a", ",2,b", age=2 * DAY)
     t.changes(3 * HOUR, f"U,{committed(3 * HOUR, zone=9)},2,earlier")
     yield
-    t.load("1,a2", "2,b2")
+    t.load(",1,a2", ",2,b2")
     t.changes(30 * MINUTE, f"U,{committed(30 * MINUTE, zone=9)},1,paid")
     t.holds((yield), (1, "paid"), (2, "b2"))
     assert [value for value, _ in t.versions(2)] == ["b", "earlier", "b2"]
@@ -138,11 +138,11 @@ def slow_source_that_is_gone(t):
 
 @story("dms", **HEADERLESS)
 def corrected_change_file(t):
-    t.load("1,a", "2,b", "3,c", age=3 * HOUR)
+    t.load("1,a", "2,b", "3,c", "6,f", age=3 * HOUR)
     t.changes(2 * HOUR, "D,1,", "I,5,typo", "U,3,paid")
     yield
     t.changes(2 * HOUR, "D,2,", "I,4,right", "U,3,paid", landed=MINUTE)
-    t.holds((yield), (1, "a"), (3, "paid"), (4, "right"))
+    t.holds((yield), (1, "a"), (3, "paid"), (4, "right"), (6, "f"))
 
 
 @story("dms", **HEADERLESS)
@@ -196,7 +196,6 @@ def damaged_commit(t, folder, damage, fault):
     commit.write_text(damage(commit.read_text()))
     t.changes(HOUR, "U,2,z")
     assert f"{commit} is damaged: it is {fault}" in (yield).error
-    commit.unlink()
     t.holds((yield {"reload": True}), (1, "b"), (2, "z"))
 
 

@@ -205,7 +205,7 @@ def slow_signs_of_lost_changes(t):
 
 @story("debezium")
 def slow_sink_that_writes_a_name_again(t):
-    t.events(0, postgres("c", 1, "a", DAY, 900))
+    t.events(0, postgres("c", 1, "a", DAY, 900), age=DAY)
     yield
     t.events(0, postgres("c", 2, "b", HOUR, 950))
     t.holds((yield), (1, "a"), (2, "b"))

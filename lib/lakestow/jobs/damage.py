@@ -15,6 +15,7 @@ from lakestow.storage.delta_commits import (
     commit_path,
     commits_after,
     fingerprint,
+    remove_from,
 )
 
 _NEVER_OURS = ("RESTORE", "UPDATE")
@@ -33,31 +34,45 @@ class ChangedByOthersError(LakestowError):
 def guarding(work: Work) -> Iterator[None]:
     """Checks the Delta tables before the block, and records how the block left them."""
     journal, options = work.journal, work.options
-    is_sound = True
-    try:
-        _check(work)
-    except ChangedByOthersError:
-        if not options.reload and options.answer != "accept":
-            raise
-        is_sound = False
+    is_sound = _is_sound(work)
     if options.dry_run:
         yield
         return
-    if not is_sound and not options.reload:
-        journal.finish_writing(_last_commits(work))
-        is_sound = True
     left = journal.left
     journal.begin_writing()
     try:
         yield
     except Exception:
         with suppress(Exception):  # the next run then takes it as a kill
-            _finish(work) if is_sound else journal.finish_writing(left)
+            if is_sound:
+                _finish(work)
+            else:
+                journal.finish_writing(left)
         raise
     if is_sound:
         _finish(work)
     else:
         journal.finish_writing(_last_commits(work))
+
+
+def _is_sound(work: Work) -> bool:
+    """Refuses a table that is not, unless the user has chosen a way out."""
+    try:
+        _check(work)
+    except DamagedCommitError as damaged:
+        if not work.options.reload:
+            raise
+        work.journal.check_lease()
+        remove_from(damaged.path)
+        _is_sound(work)
+        return False
+    except ChangedByOthersError:
+        if work.options.reload:
+            return False
+        if work.options.answer != "accept":
+            raise
+        work.journal.finish_writing(_last_commits(work))
+    return True
 
 
 def _finish(work: Work) -> None:

@@ -11,6 +11,8 @@ from lakestow.landing.source import LandingTable
 from lakestow.state.ledger import TableState
 from lakestow.state.runs import Gaps
 
+_SLOW_LOAD = 200_000  # bytes a second
+
 
 @dataclass(frozen=True)
 class Reload:
@@ -72,11 +74,16 @@ def find_reload(table: LandingTable, state: TableState, pending: Pending) -> Rel
         if begun - pause <= written < begun:
             begun = written
     members = {p.file.name for p in loads if p.written > begun or fresh.get(p.file.name) == begun}
-    return Reload(
+    reload = Reload(
         [piece for piece in loads if piece.file.name in members],
         [piece for piece in loads if piece.file.name not in members],
         begun - table.settings.reload_overlap,
     )
+    if reload.is_dated_by_producer or not state.schema.keys:
+        return reload
+    # A modification time is when a file was finished. With keys, a change that is replayed needlessly does no harm.
+    first = min(reload.pieces, key=lambda piece: piece.written)
+    return replace(reload, cut=reload.cut - first.file.info.size // _SLOW_LOAD)
 
 
 def reload_since(table: LandingTable, cut: float) -> Reload:

@@ -129,7 +129,7 @@ def _apply_to_current(work: Work, new: Applied, after: TableState) -> Written:
     state, schema, removed = work.journal.state, after.schema, 0
     log = work.log_of(state)
     changes = batch_outcomes(new.changes, new.summary, lambda: log.read(schema), schema, state.horizon, state.applied)
-    if state.order.new_logs and state.trimmed.batch and state.horizon.is_late(new.summary):
+    if state.order.new_logs and state.trimmed.batch and (new.summary.earliest or 0) < state.horizon.latest:
         changes = without_overtaken(work, changes, state)
     output = work.output(changes, schema)
     if after.horizon.truncated_at > state.horizon.truncated_at:

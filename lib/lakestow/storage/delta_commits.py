@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from lakestow.errors import LakestowError
-from lakestow.files import read_bytes
+from lakestow.files import files_at, read_bytes
 from lakestow.storage.delta_address import ByName, ByPath, commits
 from lakestow.storage.delta_files import file_identity
 
@@ -32,8 +33,9 @@ class DamagedCommitError(LakestowError):
     def __init__(self, path: str, fault: str) -> None:
         super().__init__(
             f"The commit {path} is damaged: {fault}, as after a power cut. Nothing was written on top of it. "
-            "Delete that file and any later commit, then run store --reload to start the table again."
+            "Run store --reload, which removes that commit and starts the table again from its landing files."
         )
+        self.path = path
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,17 @@ def fingerprint(address: ByPath | ByName, version: int) -> str:
         return ""
     _actions(path, content)
     return hashlib.sha256(content).hexdigest()[:16]
+
+
+def remove_from(commit: str) -> None:
+    """Removes a commit and all later ones, with their checkpoints and checksums, the newest first."""
+    folder, files = commit.rpartition("/")[0], files_at(commit)
+    versions = {name: int(found[1]) for name in files.children(folder) if (found := re.match(r"\.?(\d{20})\.", name))}
+    later = [name for name, version in versions.items() if version >= _version(commit)]
+    if any(".checkpoint." in name for name in later):
+        files.delete(f"{folder}/_last_checkpoint")
+    for name in sorted(later, key=versions.__getitem__, reverse=True):
+        files.delete(f"{folder}/{name}")
 
 
 def _version(path: str) -> int:
