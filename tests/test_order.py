@@ -191,6 +191,15 @@ def slow_two_snapshots_in_the_first_run(t):
     t.holds((yield {"answer": "whole"}), (4, "b"), (5, "b"))
 
 
+@story("debezium", keys=[])
+def slow_filtered_snapshot_of_a_table_with_no_keys(t):
+    t.events(0, *snapshot({1: "a", 2: "a", 3: "a"}, DAY, 50), *snapshot({2: "a", 3: "a"}, 2 * HOUR, 900))
+    assert "lacks 1 of" in (yield).error
+    yield {"answer": "filtered"}
+    t.events(5, postgres("c", 4, "b", HOUR, 950))
+    t.holds((yield), (1, "a"), (2, "a"), (3, "a"), (4, "b"))
+
+
 @story("debezium")
 def slow_signs_of_lost_changes(t):
     t.events(0, postgres("c", 1, "a", 3 * HOUR, 1), None)

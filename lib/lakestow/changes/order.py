@@ -95,7 +95,7 @@ def _with_filtered_snapshots(changes: DataFrame, order: SourceOrder, schema: Sch
     )
     is_filtered = f"{begun} IS NOT NULL"
     if not schema.keys:  # its rows cannot be told from those that are stored
-        return changes.where(f"NOT {is_filtered}")
+        return sql.fenced(changes, OP, POSITION).where(f"NOT {is_filtered}")
     first_in_log = f"concat('{CHANGE_STAGE} ', trim(TRAILING '{STARRED}' FROM {delivery_of()}), '{STARRED}')"
     return _changed(
         changes,

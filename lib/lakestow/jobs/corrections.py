@@ -35,6 +35,7 @@ def mark_corrected(work: Work, plan: TablePlan) -> None:
     schema = batch.columns.schema
     log = work.log_of(state).read(schema)
     now = log.limit(0) if batch.records is None else batch.changes(set_aside(batch.records, source)[0])
+    now = sql.fenced(now, *now.columns)
     can_start_again = not gone_files(source, state)
 
     for name in rewritten:
