@@ -76,9 +76,10 @@ def test_plain_files_through_their_life(zone):
     (zone.landing / "rates/a.csv").unlink()
     (zone.landing / "later/1.csv").unlink()
     zone.spark = object()
-    results = zone.store()
+    results = zone.run()
     assert [result.files for result in results.values()] == [0] * 4
-    assert "landing files are gone" in results["later"].notes[0]
+    assert [name for name, result in results.items() if result.error] == ["later"]
+    assert "landing files that were stored are gone" in results["later"].error
 
 
 def test_parquet_types_and_a_sensitive_column(zone):

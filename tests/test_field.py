@@ -124,6 +124,17 @@ def dms_truncate(t):
     assert {key: end and NOW - end.timestamp() for key, end in ends.items()} == {1: 1200, 2: 1200, 9: None}
 
 
+@story("files", snapshots=True, keep=["current", "changes"])
+def slow_emptied_and_filled_again(t):
+    file = t.put("{t}/1.csv", "id,v", "1,a")
+    yield
+    file.unlink()
+    t.holds((yield {"answer": "truncated"}))
+    t.put("{t}/2.csv", "id,v", "2,b")
+    t.holds((yield), (2, "b"))
+    assert sorted(row["id"] + row["stow_op"] for row in t.zone.records(f"{t.name}_changes")) == ["1D", "1L", "2I"]
+
+
 @story("files")
 def slow_source_that_is_gone(t):
     file = t.put("{t}/1.csv", "id,v", "1,a")

@@ -82,7 +82,7 @@ def test_a_load_that_comes_again_with_more_rows(loaded, name, later, is_reload):
     zone, state = loaded
     (zone.landing / "S/T/LOAD00000001.csv").unlink()
     zone.land(f"S/T/LOAD0000000{name}", "id\n1\n6\n", at=DAY + later)
-    assert planned(zone, state)[1] == is_reload
+    assert planned(zone, state, answer="skip")[1] == is_reload
 
 
 def test_starting_again_needs_the_files(loaded):

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 
 from lakestow.errors import LakestowError
 from lakestow.jobs.journal import START_AGAIN
+from lakestow.jobs.upkeep import check_tables
 from lakestow.jobs.work import Work
 from lakestow.state.ledger import LastCommit
 from lakestow.storage.delta import DeltaTable
@@ -69,6 +70,7 @@ def _is_sound(work: Work) -> bool:
     except ChangedByOthersError:
         if work.options.reload:
             return False
+        check_tables(work, repair=False)  # the commits may be lakestow's own, and the ledger an old one
         if work.options.answer != "accept":
             raise
         work.journal.finish_writing(_last_commits(work))

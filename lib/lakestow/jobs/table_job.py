@@ -140,7 +140,7 @@ class TableJob:
         if not plan.replaces and (plan.touched or plan.state != journal.state):
             journal.record(replace(plan.state, files=plan.state.files | plan.touched))
         try:
-            if table.settings.snapshots:
+            if table.settings.snapshots and not plan.truncated_by:
                 store_snapshots(work, plan)
             elif plan.replaces:
                 replace_table(work, plan)
