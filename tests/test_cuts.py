@@ -80,11 +80,14 @@ def test_a_late_file_from_before_a_reload_is_no_question_once_the_clock_is_known
     assert (horizon.cut, horizon.clocks.names) == (NOW - 3 * HOUR - 60, 0)
 
 
-def test_changes_that_were_copied_just_before_a_reload_are_asked_about(t):
+@pytest.mark.parametrize("stored_between", [False, True])
+def test_changes_that_were_copied_just_before_a_reload_are_asked_about(t, stored_between):
     t.load("1,a", age=DAY)
     t.changes(9 * HOUR, "U,1,b")
     t.store()
     t.changes(4 * HOUR, "U,1,d", landed=HOUR + 5 * MINUTE)
+    if stored_between:
+        t.store()
     t.load("1,c")
     with pytest.raises(HeldBackError, match=r"(?s)--tables t --answer apply.*--answer skip"):
         t.plan()

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from lakestow import sql
 from lakestow.changes.latest import row_values, with_keys_of
 from lakestow.changes.record import FILE, OP, Schema, is_sequenced, source_position
-from lakestow.jobs.plan import TablePlan, gone_files
+from lakestow.jobs.restart import gone_files
+from lakestow.jobs.table_plan import TablePlan
 from lakestow.jobs.work import Work, columns_of
 from lakestow.landing.batch import read_batch, set_aside
 

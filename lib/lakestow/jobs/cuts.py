@@ -26,17 +26,19 @@ def with_clocks(reload: Reload, table: LandingTable, state: TableState) -> Reloa
 
 
 def with_sure_cut(reload: Reload, table: LandingTable, state: TableState, answer: Reply | None) -> Reload:
-    """Asks about new change files that their names put before the reload, where the names may mislead."""
+    """Asks about change files that their names put before the reload, where the names may mislead."""
     if reload.is_dated_by_producer:
         return reload
     times, clocks = change_times(table, state.files), reload.clocks
     first_load = min(piece.file.info.modified for piece in reload.pieces)
-    doubtful = [
-        file
-        for file in _late_and_before(times, state, reload.cut, clocks)
-        if first_load - _ONE_COPY <= file.landed <= reload.last_modified + _ONE_COPY
-        or _may_be_in_another_zone(file, reload.cut, clocks)
-    ]
+    old_load = max((record.modified for record in state.files.values() if record.is_load), default=0)
+
+    def came_with_it(file: FileTimes) -> bool:
+        came_with_old_load = file.name in state.files and file.landed <= old_load + _ONE_COPY
+        return first_load - _ONE_COPY <= file.landed <= reload.last_modified + _ONE_COPY and not came_with_old_load
+
+    late = _late_and_before(times, reload.cut, clocks)
+    doubtful = [file for file in late if came_with_it(file) or _may_be_in_another_zone(file, reload.cut, clocks)]
     if not doubtful:
         return reload
     cut = _answered_cut(table, doubtful, times, reload.cut, clocks, answer)
@@ -49,7 +51,7 @@ def with_sure_last_cut(table: LandingTable, state: TableState, answer: Reply | N
     if cut is None or clocks.known:
         return state
     times = change_times(table, state.files)
-    late = _late_and_before(times, state, cut, clocks)
+    late = [file for file in _late_and_before(times, cut, clocks) if file.name not in state.files]
     doubtful = [file for file in late if _may_be_in_another_zone(file, cut, clocks)]
     if not doubtful:
         return state
@@ -93,13 +95,9 @@ def changes_long_before_the_load(
     return loaded, question(table.name, seen, answers)
 
 
-def _late_and_before(times: list[FileTimes], state: TableState, cut: float, clocks: Clocks) -> list[FileTimes]:
-    """The new files whose names are before the cut, and that landed well after their names' time."""
-    return [
-        file
-        for file in times
-        if file.name not in state.files and file.own + clocks.names < cut and file.distance - clocks.names > TOLERANCE
-    ]
+def _late_and_before(times: list[FileTimes], cut: float, clocks: Clocks) -> list[FileTimes]:
+    """The files whose names are before the cut, and that landed well after their names' time."""
+    return [file for file in times if file.own + clocks.names < cut and file.distance - clocks.names > TOLERANCE]
 
 
 def _may_be_in_another_zone(file: FileTimes, cut: float, clocks: Clocks) -> bool:

@@ -1,10 +1,10 @@
 """Plans a table's part in a run, as plain data and without Spark."""
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from lakestow.changes.resolve import Horizon
-from lakestow.config.models import Kind, TableSettings
+from lakestow.config.models import TableSettings
 from lakestow.errors import HeldBackError, LakestowError
 from lakestow.jobs.arrivals import stored_out_of_turn, with_arrivals
 from lakestow.jobs.cuts import changes_long_before_the_load, with_clocks, with_sure_cut, with_sure_last_cut
@@ -13,42 +13,18 @@ from lakestow.jobs.pending import Pending, find_pending, is_settled, record_of
 from lakestow.jobs.questions import grown_load_question
 from lakestow.jobs.recipe import recipe_of, why_start_again
 from lakestow.jobs.reloads import Reload, after_reload, find_reload, rejoined, reload_of_all, reload_since
-from lakestow.jobs.snapshot_plan import Snapshot, due_snapshots
+from lakestow.jobs.restart import after_truncate, fresh_state, gone_files, start_again
+from lakestow.jobs.snapshot_plan import due_snapshots
+from lakestow.jobs.table_plan import TablePlan
 from lakestow.jobs.tables import Tables
 from lakestow.jobs.vanished import vanished, vanished_question
 from lakestow.landing.formats.rows import Piece
 from lakestow.landing.guards import check_names_sort
 from lakestow.landing.source import LandingTable
-from lakestow.state.ledger import FileRecord, TableState
+from lakestow.state.ledger import TableState
 from lakestow.storage.partitions import partitions_a_year
 
 RELOAD_ARRIVING = "A reload is arriving. It is stored once load_settle passes with no more of it, or by store --reload."
-
-
-@dataclass(frozen=True)
-class TablePlan:
-    state: TableState  # what the work starts from
-    loads: list[Piece] = field(default_factory=list)
-    changes: list[Piece] = field(default_factory=list)
-    snapshots: list[Snapshot] = field(default_factory=list)
-    follows_ddl: bool = False  # there are truncates or renames to apply
-    replaces: bool = False  # whether the result takes the stored table's place in one step
-    is_reload: bool = False
-    may_be_first_load: bool = False  # what looks like a reload may be the rest of the load that is stored
-    truncated_by: float | None = None  # a time by which the source was emptied, as the user has said
-    applies: bool = True
-    rebuilds: list[Kind] = field(default_factory=list)  # the tables to rewrite first, in the layout of the settings
-    unfinished: bool = False  # the stored tables have work left that no file brings
-    touched: dict[str, FileRecord] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def pieces(self) -> list[Piece]:
-        return self.loads + self.changes + [piece for snapshot in self.snapshots for piece in snapshot.pieces]
-
-    @property
-    def needs_spark(self) -> bool:
-        return bool(self.pieces or self.follows_ddl or self.replaces or self.rebuilds or self.unfinished)
 
 
 def is_due(state: TableState, settings: TableSettings, options: StoreOptions) -> bool:
@@ -123,7 +99,7 @@ def _plan_files(table: LandingTable, state: TableState, options: StoreOptions) -
     if not gone:
         return plan(table, state, options)
     if options.answer == "truncated":
-        return _after_truncate(table, state)
+        return after_truncate(table, state)
     if options.answer == "expired":
         planned = plan(table, state, options)
         return replace(planned, touched=planned.touched | gone)
@@ -143,7 +119,7 @@ def _plan_loads_and_changes(table: LandingTable, state: TableState, options: Sto
     if reload and not options.reload and not is_settled(reload.last_modified, table):
         return TablePlan(state, applies=False, notes=[*pending.notes, RELOAD_ARRIVING], is_reload=True)
     if options.reload_from is not None:
-        return _start_again(table, state, with_clocks(reload_since(table, options.reload_from), table, state), None)
+        return start_again(table, state, with_clocks(reload_since(table, options.reload_from), table, state), None)
 
     may_be_first_load = False
     if reload:
@@ -171,7 +147,7 @@ def _plan_loads_and_changes(table: LandingTable, state: TableState, options: Sto
     if starts_again:
         if options.only:
             raise LakestowError(f"The table must start again from its landing files: {reason}. Run without --only.")
-        return _start_again(table, state, reload, None if options.reload else reason)
+        return start_again(table, state, reload, None if options.reload else reason)
 
     state = replace(state, recipe=recipe_of(table))
     loads = [piece for piece in pending.pieces if piece.file.is_load]
@@ -209,20 +185,6 @@ def _may_be_first_load(reload: Reload, state: TableState, pending: Pending) -> b
     return bool(pending.grown) and rewritten <= pending.grown and bool(has_changes or reload.left_over)
 
 
-def _after_truncate(table: LandingTable, state: TableState) -> TablePlan:
-    pending = find_pending(table, {})
-    last_gone = max(record.first_modified for record in state.files.values())
-    first_new = min((piece.written for piece in pending.pieces), default=time.time())
-    return TablePlan(
-        _fresh(table, state, {}, Horizon()),
-        loads=[piece for piece in pending.pieces if piece.file.is_load],
-        changes=[piece for piece in pending.pieces if not piece.file.is_load],
-        replaces=True,
-        truncated_by=max(last_gone, first_new),
-        notes=[*pending.notes, "Truncated: the table now holds only what has landed since."],
-    )
-
-
 def _hold_back_an_edit(reload: Reload, state: TableState) -> None:
     """Taking a corrected file for a reload would drop the other load files, and the changes so far."""
     if reload.lacks_start:
@@ -241,7 +203,7 @@ def _hold_back_an_edit(reload: Reload, state: TableState) -> None:
 def _plan_snapshots(table: LandingTable, state: TableState, options: StoreOptions) -> TablePlan:
     reason = why_start_again(table, state, Pending())
     if reason or options.reload:
-        fresh = _fresh(table, state, {}, Horizon())
+        fresh = fresh_state(table, state, {}, Horizon())
         due, pending = due_snapshots(table, fresh)
         start = max((number for number, snapshot in enumerate(due) if snapshot.is_full), default=None)
         if start is None or due[-1].order < state.snapshot:
@@ -254,69 +216,3 @@ def _plan_snapshots(table: LandingTable, state: TableState, options: StoreOption
     return TablePlan(
         state, snapshots=due[: 1 if options.only == "load" else None], touched=pending.touched, notes=pending.notes
     )
-
-
-def _fresh(table: LandingTable, state: TableState, files: dict[str, FileRecord], last: Horizon) -> TableState:
-    """The state of a table that starts again. It keeps the cut of the `last` reload, and what the user has answered."""
-    return TableState(
-        table.source.full_name,
-        recipe_of(table),
-        files=files,
-        generation=state.generation + 1,
-        renames=len(table.renames),
-        horizon=Horizon(cut=last.cut, clocks=last.clocks),
-        order=state.order,
-        applies_old_changes=state.applies_old_changes,
-        keep=table.settings.keep,
-    )
-
-
-def _start_again(table: LandingTable, state: TableState, reload: Reload | None, reason: str | None) -> TablePlan:
-    """Plans the table anew from its landing files. `reason` is None when the user asked for that."""
-    state = after_reload(reload, state) if reload else state
-    because = (
-        f"The table must start again from its landing files, since {reason}. But "
-        if reason
-        else "The table cannot start again from its landing files: "
-    )
-    if gone := gone_files(table, state):
-        raise LakestowError(
-            f"{because}{gone[0]}{f' and {len(gone) - 1} more are' if gone[1:] else ' is'} gone. Nothing was changed. "
-            "Restore the files, or reload the table from the source and run store --reload-from TIME."
-        )
-    rewritten = [
-        name
-        for name, record in state.files.items()
-        if record.in_force and record.version and not record.is_load and not record.corrected
-    ]
-    # Other producers' files are written again only with the same changes, or to correct them.
-    if reason and rewritten and table.settings.landing.producer in ("files", "debezium"):
-        raise LakestowError(
-            f"{because}{rewritten[0]} was overwritten, and rows from its earlier content would be lost. "
-            "Nothing was changed. Run store --reload to accept that."
-        )
-
-    # What the cut replaced is not read again: it may have another shape.
-    cut, files = state.horizon.cut or 0, table.source.files
-    old = {file.name for file in files if not file.is_load and file.info.modified < cut}
-    replaced = {n: r for n, r in state.files.items() if not r.in_force and (r.is_load or n in old)}
-    wanted = [file for file in files if file.name not in replaced and not (reload and file.is_load)]
-    pending = find_pending(replace(table, source=replace(table.source, files=wanted, repeats=[])), {})
-    fresh = _fresh(table, state, replaced, state.horizon)
-    return TablePlan(
-        fresh,
-        loads=reload.pieces if reload else [piece for piece in pending.pieces if piece.file.is_load],
-        changes=[piece for piece in pending.pieces if not piece.file.is_load],
-        replaces=True,
-        is_reload=bool(reload),
-        notes=[
-            *pending.notes,
-            *([f"Started again from its landing files, since {reason}."] if reason else []),
-        ],
-    )
-
-
-def gone_files(table: LandingTable, state: TableState) -> list[str]:
-    """The files that starting again needs, and that are no longer there."""
-    present = {file.name for file in table.source.files} | set(table.source.repeats)
-    return sorted(name for name, record in state.files.items() if record.in_force and name not in present)

@@ -20,10 +20,11 @@ from lakestow.jobs.erased import with_erased
 from lakestow.jobs.failures import explain
 from lakestow.jobs.land_plan import plan_land
 from lakestow.jobs.options import StoreOptions
-from lakestow.jobs.plan import TablePlan, plan_table, resumed
+from lakestow.jobs.plan import plan_table, resumed
 from lakestow.jobs.purge import is_purge_due
 from lakestow.jobs.session import Engine
 from lakestow.jobs.survey import find_tables
+from lakestow.jobs.table_plan import TablePlan
 from lakestow.jobs.tables import Tables
 from lakestow.jobs.work import columns_of
 from lakestow.landing.accounting import passed_over

@@ -18,9 +18,9 @@ from lakestow.jobs.actions import prepare_table
 from lakestow.jobs.gaps import gaps_after
 from lakestow.jobs.ordering import with_new_logs, with_snapshot_known
 from lakestow.jobs.outputs import catch_up
-from lakestow.jobs.plan import TablePlan
 from lakestow.jobs.questions import grown_load_question
 from lakestow.jobs.reload_checks import differs_from_earlier_changes, with_commit_clock
+from lakestow.jobs.table_plan import TablePlan
 from lakestow.jobs.work import Work, columns_of, having
 from lakestow.landing.formats.rows import Piece
 from lakestow.landing.loads import Load

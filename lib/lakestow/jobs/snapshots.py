@@ -10,10 +10,10 @@ from lakestow.changes.latest import with_keys_of
 from lakestow.changes.record import CHANGE_STAGE, OP, RECORD_COLUMNS, Schema
 from lakestow.changes.snapshots import differences
 from lakestow.errors import HeldBackError, LakestowError
-from lakestow.jobs.plan import TablePlan
 from lakestow.jobs.replace import guard_removal, replace_table
 from lakestow.jobs.snapshot_plan import Snapshot
 from lakestow.jobs.stages import apply_log
+from lakestow.jobs.table_plan import TablePlan
 from lakestow.jobs.work import Work, columns_of, having
 from lakestow.landing.problems import PROBLEM
 from lakestow.state.ledger import TableState

@@ -16,8 +16,9 @@ from lakestow.jobs.gaps import gaps_after
 from lakestow.jobs.ordering import with_new_logs, with_snapshot_known
 from lakestow.jobs.outputs import catch_up
 from lakestow.jobs.pending import changed_as_read, is_settled
-from lakestow.jobs.plan import RELOAD_ARRIVING, TablePlan, in_batches, is_due
+from lakestow.jobs.plan import RELOAD_ARRIVING, in_batches, is_due
 from lakestow.jobs.replace import publish
+from lakestow.jobs.table_plan import TablePlan
 from lakestow.jobs.trimming import without_forgotten, without_overtaken
 from lakestow.jobs.work import Work, columns_of
 from lakestow.landing.formats.rows import Piece

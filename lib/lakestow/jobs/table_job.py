@@ -13,13 +13,14 @@ from lakestow.jobs.damage import guarding
 from lakestow.jobs.erased import with_erased
 from lakestow.jobs.failures import explain
 from lakestow.jobs.journal import START_AGAIN, Journal
-from lakestow.jobs.plan import TablePlan, plan_table, resumed
+from lakestow.jobs.plan import plan_table, resumed
 from lakestow.jobs.purge import is_purge_due, purge
 from lakestow.jobs.replace import replace_table
 from lakestow.jobs.running import Run
 from lakestow.jobs.snapshots import store_snapshots
 from lakestow.jobs.stages import update_table
 from lakestow.jobs.survey import find_tables
+from lakestow.jobs.table_plan import TablePlan
 from lakestow.jobs.tables import Tables
 from lakestow.jobs.upkeep import check_tables, finish_tables, ready_tables
 from lakestow.jobs.work import Work, open_work

@@ -7,10 +7,10 @@ from lakestow.errors import LakestowError
 from lakestow.jobs.actions import is_ours
 from lakestow.jobs.journal import START_AGAIN
 from lakestow.jobs.outputs import catch_up, follow_keep
-from lakestow.jobs.plan import TablePlan
 from lakestow.jobs.rebuild import discard_former, rebuild_table
 from lakestow.jobs.renames import apply_renames
 from lakestow.jobs.stages import apply_log
+from lakestow.jobs.table_plan import TablePlan
 from lakestow.jobs.views import free_bare_name, publish_views
 from lakestow.jobs.work import Work
 from lakestow.storage.table import Table

@@ -20,8 +20,8 @@ from lakestow.errors import LakestowError
 from lakestow.jobs.journal import Journal
 from lakestow.jobs.options import StoreOptions
 from lakestow.jobs.pending import changed_as_read, record_of
-from lakestow.jobs.plan import TablePlan
 from lakestow.jobs.running import Run
+from lakestow.jobs.table_plan import TablePlan
 from lakestow.jobs.tables import Tables
 from lakestow.landing.batch import QUARANTINE, quarantine_rows, read_batch, set_aside
 from lakestow.landing.columns import Columns, ignored_columns
