@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from lakestow.errors import LakestowError
-from lakestow.jobs.journal import START_AGAIN
+from lakestow.jobs.journal import TABLE_BEHIND
 from lakestow.jobs.upkeep import check_tables
 from lakestow.jobs.work import Work
 from lakestow.state.ledger import LastCommit
@@ -91,7 +91,7 @@ def _check(work: Work) -> None:
         fingerprint(address, version)
         if left and not may_be_ours:
             if version < left.version and not work.options.reload:
-                raise LakestowError(f"{table.path} is behind its ledger: it was restored from a backup. {START_AGAIN}")
+                raise LakestowError(TABLE_BEHIND)
             if version >= left.version and fingerprint(address, left.version) not in ("", left.fingerprint):
                 raise DamagedCommitError(commit_path(table.path, left.version), "it is not as it was written")
         if not left and not recorded_version:

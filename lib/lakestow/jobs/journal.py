@@ -13,6 +13,7 @@ from lakestow.storage.log import ChangeLog
 from lakestow.storage.table import Table
 
 START_AGAIN = "Run store --reload to start the table again from its landing files."
+TABLE_BEHIND = f"The table is behind its ledger: it was restored from a backup. {START_AGAIN}"
 _BEHIND = f"The ledger is behind the table: it was deleted, or restored from a backup. {START_AGAIN}"
 
 
@@ -107,7 +108,7 @@ class Journal:
         if self.state.action or not table.exists():
             return
         if stored and table.version() < stored.version:
-            raise LakestowError(f"The table is behind its ledger: it was restored from a backup. {START_AGAIN}")
+            raise LakestowError(TABLE_BEHIND)
         # A keyed table takes a repeat without harm, and asking it would read all of its commits.
         only_grows = kind == "changes" or not self.state.schema.keys
         if (only_grows and table.last_batch() > stored.written) if stored else ours:
