@@ -43,6 +43,9 @@ class Files(Protocol):
     def write(self, path: str, content: bytes) -> None:
         """Replaces a file in one step."""
 
+    def replace(self, source: str, target: str) -> None:
+        """Puts one file in another's place. It fails if the source is gone; an object store checks that just before."""
+
     def create(self, path: str, content: bytes) -> bool:
         """Writes a file whole, unless it exists. Of several contenders exactly one gets True."""
 
@@ -103,6 +106,10 @@ class PosixFiles:
     def write(self, path: str, content: bytes) -> None:
         with _staged(Path(path), content) as staged:
             staged.replace(path)
+
+    def replace(self, source: str, target: str) -> None:
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        Path(source).replace(target)
 
     def create(self, path: str, content: bytes) -> bool:
         with _staged(Path(path), content) as staged:

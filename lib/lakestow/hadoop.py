@@ -117,11 +117,23 @@ class HadoopFiles:
             if self._is_store:
                 _fill(self._system.create(self._path(path), True), content)
                 return
-            how = self._jvm.java.lang.reflect.Array.newInstance(self._fs.Options.Rename.OVERWRITE.getClass(), 1)
-            how[0] = self._fs.Options.Rename.OVERWRITE
-            self._fs.FileContext.getFileContext(self._system.getUri(), self._conf).rename(
-                self._staged(path, content), self._path(path), how
-            )
+            self._rename_over(self._staged(path, content), path)
+
+    def replace(self, source: str, target: str) -> None:
+        if self._is_store:
+            with self.open(source) as stream:
+                content = stream.read()
+            self.write(target, content)
+            self.delete(source)
+            return
+        self.make_folder(target.rpartition("/")[0])
+        with _as_os_error(source):
+            self._rename_over(self._path(source), target)
+
+    def _rename_over(self, source: Any, target: str) -> None:
+        how = self._jvm.java.lang.reflect.Array.newInstance(self._fs.Options.Rename.OVERWRITE.getClass(), 1)
+        how[0] = self._fs.Options.Rename.OVERWRITE
+        self._fs.FileContext.getFileContext(self._system.getUri(), self._conf).rename(source, self._path(target), how)
 
     def create(self, path: str, content: bytes) -> bool:
         with suppress(FileExistsError), _as_os_error(path):
