@@ -65,7 +65,8 @@ def _store(work: Work, state: TableState, snapshot: Snapshot) -> None:
         if load.bad is not None:
             changes = _without_doubtful_deletes(work, changes, load.bad, schema)
         guard_removal(work, changes.where(f"{OP} = 'D'").count(), stored.count())
-        work.check(changes, schema)
+        # The changes' rows are among these. Before Delta 4.5, the check's trial write cannot read deletion vectors.
+        work.check(source, schema)
         work.journal.commit("log", state, lambda number: work.log_of(state).append(changes, schema, number))
     apply_log(work, one_batch=True)
 
