@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 from lakestow.files import PosixFiles
 from lakestow.storage.delta import DeltaTable
 
-_BOOKKEEPING = re.compile(r"/(leases|running|runs|logs|status)/")
+_BOOKKEEPING = re.compile(r"/(leases|running|runs|logs|status|permits)/|/reserve$")
 
 
 def intercept(monkeypatch, step):
@@ -37,6 +37,7 @@ def intercept(monkeypatch, step):
 
     for name in ("write", "create", "move", "link", "delete"):
         patch(PosixFiles, name, lambda files, path, *more: path)
+    patch(PosixFiles, "replace", lambda files, source, target: target)
     for name in ("append", "overwrite", "put_and_remove", "remove"):
         patch(DeltaTable, name, lambda table, *more: table.path)
     changes = re.compile(r"(ALTER|DROP|CREATE (EXTERNAL )?TABLE|REORG|VACUUM|OPTIMIZE)\b")
@@ -91,7 +92,7 @@ class Killer:
         is_own = (
             f".`{self._table}`" in subject
             if subject.startswith("sql")
-            else subject.startswith(("write", "move", "delete"))
+            else subject.startswith(("write", "replace", "move", "delete"))
         )
         if self.limit and is_own and "/ledger/" not in subject and "-lease/" not in subject:
             self.steps += 1

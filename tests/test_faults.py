@@ -237,10 +237,5 @@ def test_a_paused_run_that_wakes_after_a_takeover(zone, monkeypatch, at, merges)
     assert afterwards == []
     if at == "write":  # its ledger has replaced the newer one
         assert "The ledger is behind" in zone.run()["t"].error
-    elif merges:  # no row is older for it, but a deleted one is back
-        assert zone.rows("t") == replay(LOAD, EVENTS + later[:1])
-        assert [(each.kind, each.samples) for each in api.verify(zone.project, zone.spark).tables[0].findings] == [
-            ("extra", ['{"id":"KEY-4"}'])
-        ]
-    zone.store(reload=at == "write" or merges)
+    zone.store(reload=at == "write")
     assert zone.rows("t") == replay(LOAD, EVENTS + later)

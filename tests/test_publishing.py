@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 import pytest
 
 from faults import Killer
+from lakestow import api
 from zones import bag
 
 LOAD = "id,p,v\n1,a,x\n2,b,x\n3,c,x\n"
@@ -103,3 +104,32 @@ def test_a_looping_reader_sees_each_partition_whole(zone, format_name):
         assert Counter((p, keys, count) for p, _, keys, count in rows) == bag(*((f"p{n}", 100, 100) for n in range(6)))
         versions[rows[0].p].add(rows[0].v)
     assert len(set().union(*versions.values())) >= 3
+
+
+@pytest.mark.slow
+def test_files_that_others_changed_stop_a_rewrite_until_a_reload(zone):
+    text = {"format": "textfile", "partition": {"by": ["p"]}}
+    tables = {name: text | {"keys": ["id"]} for name in ("removed", "replaced", "copied")}
+    zone.configure_with_catalog("files", tables=tables | {"added": text})
+    for name in (*tables, "added"):
+        zone.land(f"{name}/1.csv", "id,p,v\n1,a,x\n2,a,x\n")
+    zone.store()
+    part = {name: next((zone.storage / name).glob("*/*=a/part-*")) for name in (*tables, "added")}
+    part["removed"].unlink()
+    part["added"].with_name("part-more").write_bytes(part["added"].read_bytes())
+    part["replaced"].write_text(part["replaced"].read_text().replace("x", "z"))
+    part["replaced"].with_name(f".{part['replaced'].name}.crc").unlink(missing_ok=True)
+    part["copied"].write_bytes(part["copied"].read_bytes())  # as a backup that is restored is
+
+    (compacted,) = api.compact(zone.project, zone.spark, tables="added").tables
+    assert "Someone else added the file" in compacted.error
+    for name in part:
+        zone.land(f"{name}/2.csv", "id,p,v\n3,a,y\n")
+    results = zone.run()
+    assert results["copied"].error is None
+    for how in ("removed", "replaced", "added"):
+        assert f"Someone else {how} the file" in results[how].error and "store --reload" in results[how].error
+        assert ("3", "a", "y") not in zone.rows(how)
+    zone.store(reload=True, tables=("removed", "replaced", "added"), allow_removal=True)
+    for name in part:
+        assert zone.rows(name) == bag(("1", "a", "x"), ("2", "a", "x"), ("3", "a", "y")), name

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -12,12 +13,13 @@ from urllib.parse import unquote
 
 from lakestow import sql
 from lakestow.changes.record import OP, POSITION, STORED_COLUMNS, Schema
-from lakestow.files import read_bytes, unglobbed
+from lakestow.files import raw_options, read_bytes, unglobbed
 from lakestow.statements import execute, statement
 from lakestow.storage.delta_address import APPLICATION, ByName, ByPath, commits, is_name
 from lakestow.storage.delta_swap import files_to_search, same_key, swap
 from lakestow.storage.delta_transaction import plain_transaction
 from lakestow.storage.partitions import Partitioner, gathered
+from lakestow.storage.permits import Permits
 from lakestow.storage.shapes import Columns, is_widened, missing, reshaped, spelled, union
 from lakestow.storage.table import Hints, Written, differs, not_older
 
@@ -39,6 +41,7 @@ class DeltaTable:
     deletion_vectors: bool = False
     partitioner: Partitioner = field(default_factory=Partitioner)
     before_commit: Callable[[], None] = lambda: None
+    permits: Permits | None = None
 
     @property
     def address(self) -> ByPath | ByName:
@@ -109,12 +112,16 @@ class DeltaTable:
         self._write(rows, "overwrite", batch, {"overwriteSchema": "true", **properties})
 
     def put_and_remove(self, outcomes: DataFrame, schema: Schema, hints: Hints) -> Written:
+        with self.permits.held() if self.permits else nullcontext() as permit:
+            return self._put_and_remove(outcomes, schema, hints, permit)
+
+    def _put_and_remove(self, outcomes: DataFrame, schema: Schema, hints: Hints, permit: str | None) -> Written:
         held = self.fit(schema)
         # A stored column that the source has dropped keeps its values, which only MERGE can do.
         is_whole = not missing(held, schema.columns | STORED_COLUMNS)
         transaction = plain_transaction(self.spark, self.path) if is_whole else None
         if not transaction or (files := files_to_search(transaction, schema, hints)) is None:
-            return self._merge(outcomes, schema, hints, held)
+            return self._merge(_needing(permit, outcomes) if permit else outcomes, schema, hints, held)
         with statement(f"MERGE INTO {self.name} ON {sql.names(schema.keys)}"):
             rows = reshaped(outcomes, held | {OP: "string"})
             return swap(transaction, files, rows, schema, hints, partial(self._as_stored, held), self.before_commit)
@@ -193,6 +200,13 @@ class DeltaTable:
         for key, value in wanted.items():
             if key != statistics and held.get(key) != value:
                 execute(self.spark, f"ALTER TABLE {self.name} SET TBLPROPERTIES ('{key}' = '{value}')")
+
+
+def _needing(permit: str, rows: DataFrame) -> DataFrame:
+    """The same rows, which cannot be read once the permit is gone. MERGE reads them inside its transaction."""
+    reader = rows.sparkSession.read.options(**raw_options(permit), ignoreMissingFiles="false")
+    one_row = reader.text(unglobbed(permit)).limit(1).selectExpr("1 AS stow_permit")
+    return rows.crossJoin(one_row.hint("broadcast")).drop("stow_permit")
 
 
 def _needs_rewrite(held: dict[str, str], wanted: dict[str, str]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -19,6 +20,7 @@ from lakestow.storage.compaction.bins import Compacted, Policy
 from lakestow.storage.compaction.delta import compact_delta, vacuum
 from lakestow.storage.delta import DeltaTable, is_delta_table
 from lakestow.storage.delta_address import creating
+from lakestow.storage.delta_commits import fingerprint
 from lakestow.storage.delta_files import live_files
 from lakestow.storage.partitions import Partitioner
 from lakestow.storage.purging import purge_delta
@@ -48,14 +50,21 @@ class DeltaOutput(DeltaTable):
         super().__init__(
             spark, delta_path(target), target.settings.deletion_vectors, target.partitioner, target.check_lease
         )
-        self.target = target
+        self.target, self.permits = target, target.permits
 
     @property
     def entry(self) -> DeltaEntry:
         return NamedEntry(self) if self.target.layout.is_by_name else DeltaEntry(self)
 
     def recover(self) -> None:
-        """A Delta write is one commit."""
+        """A Delta write is one commit, so none is half done. But a run that is only paused may yet make one."""
+        self.target.permits.revoke(self._fail_open_transactions)
+
+    def _fail_open_transactions(self) -> None:
+        """Delta refuses the commit of any transaction that began before the table's properties changed."""
+        if self.exists():
+            fingerprint(self.address, self.version())  # refuses a torn commit, on top of which nothing may go
+            execute(self.spark, f"ALTER TABLE {self.name} SET TBLPROPERTIES ('lakestow.fence' = '{time.time_ns()}')")
 
     def compact(self, policy: Policy, keys: list[str]) -> Compacted:
         return compact_delta(self, policy, keys[0] if keys else None, self.target.check_lease)

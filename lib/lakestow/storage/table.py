@@ -11,11 +11,13 @@ from lakestow.changes.latest import row_values
 from lakestow.changes.record import POSITION, Schema, sequence_of
 from lakestow.changes.summary import Summary
 from lakestow.config.layout import Layout, Place
+from lakestow.config.models import STATE_FOLDER
 from lakestow.config.stored import StoredSettings
 from lakestow.errors import LakestowError
 from lakestow.files import real_path
 from lakestow.storage.compaction.bins import Compacted, Policy
 from lakestow.storage.partitions import Partitioner
+from lakestow.storage.permits import Permits
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -37,6 +39,11 @@ class Target:
     place: Place = Place()
     check_lease: Callable[[], None] = lambda: None
     secret: bool = False  # whether messages must quote no values
+    is_reloading: bool = False  # it is about to be made again, so what others did to its files no longer matters
+
+    @property
+    def permits(self) -> Permits:
+        return Permits(f"{self.storage_path}/{STATE_FOLDER}/permits/{self.name}", self.check_lease)
 
     @property
     def folder(self) -> str:

@@ -44,6 +44,15 @@ class Publication:
     deletes: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Stamp:
+    """What tells a file from another of the same name."""
+
+    size: int
+    modified: float
+    digest: str  # looked at only if the time has changed, as it does when a backup is restored
+
+
 class Manifest(Document):
     home: str  # the storage.path that it was written under
     contents: Contents | None = None
@@ -51,6 +60,7 @@ class Manifest(Document):
     written: list[str] = []  # noqa: RUF012 - the folders that writes have used; pydantic copies these defaults
     retired: dict[str, float] = {}  # noqa: RUF012 - replaced folders, and when
     files: dict[str, list[str]] = {}  # noqa: RUF012 - the names in each live folder that lakestow writes
+    stamps: dict[str, dict[str, Stamp]] = {}  # noqa: RUF012 - of those files; format 1 has none
     staging_table: str | None = None
     rows_per_file: int | None = None  # that kept files under max_file_size
 

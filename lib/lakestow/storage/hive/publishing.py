@@ -15,6 +15,7 @@ from lakestow.storage.catalog import CatalogName
 from lakestow.storage.hive import ddl, folders
 from lakestow.storage.hive.bulk import relocate
 from lakestow.storage.hive.manifest import Contents, Folder, Manifest, Publication, manifest_path, read_manifest
+from lakestow.storage.hive.strays import stamp_of
 from lakestow.storage.shapes import missing
 from lakestow.storage.table import Target
 
@@ -67,8 +68,13 @@ class Publisher:
         self._files = files_at(target.storage_path)
 
     def save(self, manifest: Manifest) -> None:
-        self._target.check_lease()
-        manifest.save(manifest_path(self._target))
+        """The new manifest is itself the permit, so one that has been revoked cannot be moved into place."""
+        permit = self._target.permits.issue(manifest.model_dump_json().encode())
+        try:
+            self._files.replace(permit, manifest_path(self._target))
+        except FileNotFoundError:
+            self._target.check_lease()
+            raise
 
     def commit(self, manifest: Manifest, publication: Publication) -> None:
         manifest.publication, manifest.staging_table = publication, None
@@ -77,6 +83,7 @@ class Publisher:
 
     def roll_forward(self) -> int:
         """Also sweeps, and counts the files that it deletes."""
+        self._target.permits.revoke(self._point_again)
         manifest = read_manifest(self._target)
         was = manifest.model_copy(deep=True)
         if manifest.publication:
@@ -105,6 +112,17 @@ class Publisher:
         manifest.written = [path for path in manifest.written if path in needed]
         return deleted
 
+    def _point_again(self) -> None:
+        """A run that woke after a takeover may have pointed the catalog at folders that have since been replaced."""
+        manifest = read_manifest(self._target)
+        contents = manifest.contents
+        if not contents or contents.foreign or not (name := self._name(contents)) or not name.exists():
+            return
+        under_way = manifest.publication.after.folders if manifest.publication else contents.folders
+        if not (manifest.publication and manifest.publication.define):
+            settled = [each for each, folder in contents.folders.items() if under_way.get(each) == folder]
+            self._point(name, contents, contents, settled, fresh=False)
+
     def _publish(self, manifest: Manifest, publication: Publication) -> None:
         before, after = manifest.contents, publication.after
         name = self._name(after)
@@ -128,17 +146,22 @@ class Publisher:
         self._note_files(manifest, publication)
 
     def _note_files(self, manifest: Manifest, publication: Publication) -> None:
-        """A folder that was there before is not listed again, or what others have put in it would pass for ours."""
+        """A folder that was there before gains only the files moved into it, or others' would pass for ours."""
         moved: dict[str, set[str]] = defaultdict(set)
         for _, target in publication.moves:
             moved[target.rpartition("/")[0]].add(target.rpartition("/")[2])
-        known, deleted = manifest.files, set(publication.deletes)
-        manifest.files = {
-            path: sorted({name for name in known[path] if f"{path}/{name}" not in deleted} | moved[path])
-            if path in known
-            else sorted(folders.data_files(path))
-            for path in (folder.path for folder in publication.after.folders.values() if folder.ours)
-        }
+        changed = moved.keys() | {path.rpartition("/")[0] for path in publication.deletes}
+        files, stamps = {}, {}
+        for path in (folder.path for folder in publication.after.folders.values() if folder.ours):
+            files[path], stamps[path] = manifest.files.get(path, []), manifest.stamps.get(path, {})
+            if path in manifest.files and path not in changed:
+                continue
+            present = folders.data_files(path)
+            new = moved[path] & present.keys() if path in manifest.files else set(present)
+            files[path] = sorted((present.keys() & files[path]) | new)
+            stamps[path] = {name: stamp for name, stamp in stamps[path].items() if name in present}
+            stamps[path] |= {name: stamp_of(present[name]) for name in new}
+        manifest.files, manifest.stamps = files, stamps
 
     def _define(self, before: Contents | None, after: Contents) -> None:
         name = self._name(after)

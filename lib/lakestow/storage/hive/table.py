@@ -16,16 +16,16 @@ from lakestow.storage.catalog import CatalogName
 from lakestow.storage.compaction.bins import Compacted, Policy
 from lakestow.storage.hive import compacting, ddl, exact
 from lakestow.storage.hive.entry import HiveEntry
-from lakestow.storage.hive.folders import data_files
 from lakestow.storage.hive.manifest import BETWEEN_VALUES, Contents, Folder, Manifest, read_manifest
 from lakestow.storage.hive.publishing import Publisher, plan_publication
 from lakestow.storage.hive.staging import Stage, Staged, TextReader, partition_id, read_folder
+from lakestow.storage.hive.strays import check_untouched, strays
 from lakestow.storage.hive.writer import prepare
 from lakestow.storage.shapes import Columns, reshaped, union
 from lakestow.storage.table import Hints, Target, Written, differs, not_older
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql import DataFrame, Row, SparkSession
 
 _OLD, _NEW = "stow_old_partition", "stow_new_partition"
 
@@ -87,6 +87,7 @@ class HiveTable:
         columns = union(before.columns, sql.column_types(rows))
         rows = reshaped(rows, columns)
         if self.entry.must_define(before, self.entry.shaped(before, columns)):
+            check_untouched(self.target)
             self.overwrite(reshaped(self.read(), columns).unionByName(rows), schema, batch)
         elif before.layout.buckets:  # a bucket is one file
             values = self.entry.partitioner(before).expressions(columns).values()
@@ -102,6 +103,7 @@ class HiveTable:
         before = self._contents()
         columns = union(before.columns, schema.columns | STORED_COLUMNS)
         if self.entry.must_define(before, self.entry.shaped(before, columns)):
+            check_untouched(self.target)
             self.overwrite(reshaped(self.read(), columns), schema, None)
         return columns
 
@@ -109,7 +111,7 @@ class HiveTable:
         columns, before = self.fit(schema), self._contents()
         effective = self._effective(reshaped(outcomes, columns | {OP: "string"}), before, schema, hints).persist()
         try:
-            counts = effective.groupBy(_OLD, _NEW).count().collect()
+            counts = self._counted(effective)
             gaining = {new for old, new, _ in counts if new is not None and new != old}
             touched = {each for old, new, _ in counts for each in (old, new) if each is not None}
             if touched or columns != before.columns:
@@ -121,6 +123,13 @@ class HiveTable:
             effective.unpersist()
         removed = sum(count for _, new, count in counts if new is None)
         return Written(sum(count for _, _, count in counts) - removed, removed)
+
+    def _counted(self, effective: DataFrame) -> list[Row]:
+        try:
+            return effective.groupBy(_OLD, _NEW).count().collect()
+        except Exception:
+            check_untouched(self.target)  # a file that cannot be read may be someone else's
+            raise
 
     def remove(self, condition: str) -> int:
         before = self._contents()
@@ -136,6 +145,7 @@ class HiveTable:
         if policy.dry_run:
             return compacting.planned(plan)
         touched = list(plan)
+        check_untouched(self.target, touched)
         old = compacting.sizes_by_name(before, touched)
         rewritten: set[str] = set()
         while plan:  # files that shrink as they are merged may be worth merging again
@@ -167,11 +177,10 @@ class HiveTable:
 
     def stray_files(self) -> tuple[list[str], list[str]]:
         manifest, added, removed = read_manifest(self.target), [], []
-        live = {folder.path for folder in self._contents().folders.values()}
-        for path, known in ((path, known) for path, known in manifest.files.items() if path in live):
-            present = data_files(path)
-            added += [f"{path}/{name}" for name in sorted(set(present) - set(known))]
-            removed += [f"{path}/{name}" for name in sorted(set(known) - set(present))]
+        for folder in self._contents().folders.values():
+            more, fewer = strays(manifest, folder.path)
+            added += more
+            removed += fewer
         return added, removed
 
     def purge(self) -> list[str]:
@@ -242,8 +251,12 @@ class HiveTable:
         define = self.entry.must_define(before, after)
         if define and replaced is not None:
             raise AssertionError("Only an overwrite can define the table anew.")
+        if replaced:
+            check_untouched(self.target, replaced)
         try:
             manifest, staged_at, staged = self._stage(rows, schema, after, define)
+            if replaced is not None:
+                check_untouched(self.target, staged.folders.keys() - set(replaced))
         except Exception:
             self.recover()
             raise
