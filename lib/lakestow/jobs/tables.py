@@ -34,6 +34,7 @@ class Tables:
     project: Project
     source: LandingTable
     check_lease: Callable[[], None] = lambda: None
+    is_reloading: bool = False
 
     def name(self, kind: Kind) -> str:
         return self.source.name + SUFFIXES[kind]
@@ -73,7 +74,9 @@ class Tables:
         target = Target(
             self.name(kind), layout.database or storage.database, storage.path, layout, settings, partitioner, place
         )
-        return replace(target, check_lease=self.check_lease, secret=bool(source.sensitive))
+        return replace(
+            target, check_lease=self.check_lease, secret=bool(source.sensitive), is_reloading=self.is_reloading
+        )
 
     def exists(self, state: TableState, kind: Kind) -> bool:
         target = self.target(state, kind)

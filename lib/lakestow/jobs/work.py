@@ -247,7 +247,7 @@ class Work:
 
 def open_work(run: Run, table: LandingTable, journal: Journal, result: TableResult) -> Work:
     """Unless the run only looks, it first settles what an earlier run left open."""
-    spark, tables = run.spark(table.name), Tables(run.project, table, journal.check_lease)
+    spark, tables = run.spark(table.name), Tables(run.project, table, journal.check_lease, run.options.reload)
     work = Work(spark, tables, journal, result, run.options)
     if not run.options.dry_run:
         journal.recover(partial(tables.open, spark), work.log_of(journal.state))
