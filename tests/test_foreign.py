@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from datetime import datetime
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pandas as pd
 import pyarrow as pa
@@ -15,6 +16,7 @@ from deltalake import write_deltalake
 from faults import Killed, Killer
 from lakestow.cli.main import main
 from lakestow.errors import LakestowError
+from lakestow.jobs import foreign
 from lakestow.jobs.foreign import Foreign, compact_foreign
 from lakestow.storage.compaction import in_place
 from zones import bag
@@ -211,3 +213,34 @@ def test_tables_in_the_catalog(zone, in_hive):
             ["1"],
             ["3"],
         ]
+
+
+def test_a_delta_table_on_s3_is_compacted_only_where_no_commit_can_be_lost(spark, tmp_path, monkeypatch):
+    compacted, root = [], "s3a://bucket/t"
+    monkeypatch.setattr(foreign, "_at_path", lambda what: foreign._Found(root, foreign.Merge("delta", [], ""), []))
+    monkeypatch.setattr(foreign, "compact_delta", lambda table, *_: compacted.append(table.path) or foreign.Compacted())
+    with pytest.raises(LakestowError, match=r"is on S3.*--only-writer"):
+        compact_foreign(Foreign(str(tmp_path)), spark=spark)
+    assert compacted == []
+    compact_foreign(Foreign(str(tmp_path), only_writer=True), spark=spark)
+    spark.conf.set("spark.delta.logStore.s3a.impl", "io.delta.storage.S3DynamoDBLogStore")
+    try:
+        compact_foreign(Foreign(str(tmp_path)), spark=spark)
+    finally:
+        spark.conf.unset("spark.delta.logStore.s3a.impl")
+    assert compacted == [root, root]
+
+
+def test_a_folder_that_other_machines_may_be_writing_is_left(spark, tmp_path, monkeypatch):
+    for number in range(2):
+        (tmp_path / f"{number}.csv").write_text(f"{number}\n")
+    mounts = [
+        SimpleNamespace(mountpoint="/", fstype="ext4"),
+        SimpleNamespace(mountpoint=tmp_path.as_posix(), fstype="nfs4"),
+    ]
+    monkeypatch.setattr(foreign.psutil, "disk_partitions", lambda all: mounts)
+    with pytest.raises(LakestowError, match=r"shared file system \(nfs4\)"):
+        compact_foreign(Foreign(str(tmp_path), "csv", header=False), spark=spark)
+    assert sorted(path.read_text() for path in tmp_path.iterdir()) == ["0\n", "1\n"]
+    compact_foreign(Foreign(str(tmp_path), "csv", header=False, only_writer=True), spark=spark)
+    assert [sorted(path.read_text().split()) for path in tmp_path.iterdir()] == [["0", "1"]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import tempfile
 import time
@@ -11,10 +12,12 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import psutil
+
 from lakestow import jvm
 from lakestow.config.models import Project
 from lakestow.errors import LakestowError, SettingsError, cause_of
-from lakestow.files import files_at, is_local
+from lakestow.files import files_at, is_local, real_path
 from lakestow.jobs.session import Engine
 from lakestow.state.lease import Lease
 from lakestow.state.runs import Compaction, RunResult, TableResult, new_run_id, now
@@ -38,6 +41,8 @@ _INPUT_FORMATS = {
     "org.apache.hadoop.hive.ql.io.orc.OrcInputFormat": "orc",
     "org.apache.hadoop.hive.ql.io.parquet.MapredParquetInputFormat": "parquet",
 }
+_SHARED = re.compile(r"nfs|cifs|smb|lustre|ceph|gpfs|beegfs|gfs2|ocfs2|afs|fuse($|\.(?!fuse-overlayfs))")
+_IF_ALONE = "If nothing else writes there until this ends, run again with --only-writer."
 # These list their files elsewhere, so that replacing one would break them.
 _LISTED = re.compile(
     r"(^|/)(_delta_log/|_spark_metadata/|_metadata$|_lakestow/|metadata/.*\.metadata\.json$|(base|delta)_\d+(_\d+)*/bucket_)"
@@ -52,6 +57,7 @@ class Foreign:
     header: bool | None = None  # whether each text file begins with one
     target_file_size: int = 128 << 20
     dry_run: bool = False
+    only_writer: bool = False  # the user says that nothing else writes the table meanwhile
 
 
 @dataclass(frozen=True)
@@ -90,14 +96,42 @@ def _compact(found: _Found, what: Foreign, engine: Engine, run: str, notes: list
     policy = Policy(what.target_file_size, dry_run=what.dry_run)
     if found.like.format == "delta":
         engine.tuning = {}
+        if not what.dry_run and not what.only_writer:
+            _check_commits_are_exclusive(engine.spark(), found.root)
         policy = replace(policy, cores=jvm.cores_of(engine.spark()))
         return compact_delta(DeltaTable(engine.spark(), found.root), policy, None, lambda: None)
     if not is_local(found.root) or engine.is_connect:
         raise LakestowError("Plain files are compacted in place only on a local or mounted path, and not over Connect.")
+    if not what.dry_run and not what.only_writer and (kind := _shared_file_system(found.root)):
+        raise LakestowError(
+            f"{found.root} is on a shared file system ({kind}), where a file that another machine is still writing "
+            f"looks finished, and its later rows would be lost. Nothing was changed. {_IF_ALONE}"
+        )
     with _alone(found.root, run, what.dry_run) as check_lease:
         done = InPlace(engine.spark, found.like, found.bucketed, policy, check_lease, notes).compact(found.folders)
     notes[:] = dict.fromkeys(notes)
     return done
+
+
+def _check_commits_are_exclusive(spark: SparkSession, root: str) -> None:
+    """Delta's default log store for S3 lets two processes write the same commit, and one of them is then lost."""
+    scheme = root.partition("://")[0].lower()
+    if scheme not in ("s3", "s3a", "s3n") or "DATABRICKS_RUNTIME_VERSION" in os.environ:
+        return
+    setting = f"spark.delta.logStore.{scheme}.impl"
+    store = spark.conf.get(setting, None) or spark.conf.get("spark.delta.logStore.class", None) or ""
+    if not store.endswith("DynamoDBLogStore"):
+        raise LakestowError(
+            f"{root} is on S3, where Delta lets a compaction's commit overwrite another writer's. Nothing was changed. "
+            f"If the table's writers use S3DynamoDBLogStore, set {setting} as they do. {_IF_ALONE}"
+        )
+
+
+def _shared_file_system(folder: str) -> str | None:
+    """The type of the folder's mount, if other machines may write to it."""
+    mounts = [each for each in psutil.disk_partitions(all=True) if real_path(folder).is_relative_to(each.mountpoint)]
+    kind = max(reversed(mounts), key=lambda mount: len(mount.mountpoint)).fstype if mounts else ""
+    return kind if _SHARED.match(kind) else None
 
 
 @contextmanager
