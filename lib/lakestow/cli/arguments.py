@@ -166,6 +166,9 @@ def _compact_options(compact: argparse.ArgumentParser) -> None:
     foreign.add_argument(
         "--header", action=argparse.BooleanOptionalAction, help="whether each text file begins with a header"
     )
+    foreign.add_argument(
+        "--only-writer", action="store_true", help="nothing else writes it meanwhile; for S3 and shared mounts"
+    )
     foreign.add_argument("--target-file-size", type=_size, metavar="SIZE", help="default: 128MB")
 
 

@@ -173,6 +173,7 @@ def _compact(arguments: Namespace) -> bool:
             arguments.path, arguments.format, arguments.catalog_table, arguments.header, dry_run=arguments.dry_run
         )
         what = replace(what, target_file_size=arguments.target_file_size or what.target_file_size)
+        what = replace(what, only_writer=arguments.only_writer)
         has_project = arguments.catalog_table and (arguments.config != DEFAULT_CONFIG or Path(DEFAULT_CONFIG).exists())
         result = compact_foreign(what, project_of(arguments) if has_project else None)
         result.state = "Completed" if result.ok else "Error"
