@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,7 @@ from lakestow.jobs.session import STOPPED, Engine, cancel_tagged, tag_thread
 from lakestow.state import records
 from lakestow.state.lease import RENEW_EVERY
 from lakestow.state.logs import SPARK_LOG, RunLog
+from lakestow.state.reserve import keep_reserve, with_reserve
 from lakestow.state.runs import RunResult, Stage, TableResult, new_run_id, now, record_table
 from lakestow.statements import Activity, activity, new_activity
 
@@ -72,6 +74,9 @@ class Run:
 
         with TemporaryDirectory() as scratch:
             keeps = not self.options.dry_run
+            if keeps:
+                with suppress(OSError):
+                    keep_reserve(self.project.state_path)
             log = f"{self.log.folder if keeps else scratch}/{SPARK_LOG}"
             self.engine = Engine(self.project, log, spark, run=self.id if keeps else None)
             threading.Thread(target=in_thread, daemon=True).start()
@@ -176,8 +181,7 @@ class Run:
                 result.name, result.error or result.summary, "error" if result.error else "info", result.statement
             )
         if is_news and not self.options.dry_run:
-            with suppress(OSError):  # a full disk has failed the table already
-                record_table(self.project.state_path, self.id, result, stage, self.options.command)
+            self._save(partial(record_table, self.project.state_path, self.id, result, stage, self.options.command))
         self._show(result.name, None)
         return result
 
@@ -226,20 +230,32 @@ class Run:
         if result.error:
             self.log.add(None, result.error, "error")
         if not self.options.dry_run:
-            with suppress(OSError):
-                if not self.log.is_empty:
-                    for note in result.notes:
-                        self.log.add(None, note, "note")
-                    self.log.add(None, f"{result.command} ended: {result.state}, after {result.seconds:.1f} s")
-                    self.log.save()
-                    self._keep_spark_log()
-                    result.log = self.log.folder
-                records.save_finished(self.project.state_path, result)
+            self._record_end(result)
         if isinstance(failure, LakestowError):
             failure.result = result
         if failure:
             raise failure
         return result
+
+    def _record_end(self, result: RunResult) -> None:
+        if not self.log.is_empty:
+            for note in result.notes:
+                self.log.add(None, note, "note")
+            self.log.add(None, f"{result.command} ended: {result.state}, after {result.seconds:.1f} s")
+            if self._save(self.log.save):
+                result.log = self.log.folder
+            with suppress(OSError):
+                self._keep_spark_log()
+        if not self._save(partial(records.save_finished, self.project.state_path, result)):
+            with suppress(OSError):
+                records.mark_unsaved(self.project.state_path, self.id)
+
+    def _save(self, save: Callable[[], None]) -> bool:
+        """Says whether it could. What keeps a record from being saved has failed the tables already."""
+        with suppress(OSError):
+            with_reserve(self.project.state_path, save)
+            return True
+        return False
 
     def _keep_spark_log(self) -> None:
         """The JVM writes to a local file."""

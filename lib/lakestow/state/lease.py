@@ -19,6 +19,7 @@ from lakestow.errors import LakestowError
 from lakestow.files import files_at
 
 _WAIT = "Run again when that ends, or raise state.lease_wait."
+_RELEASED = ".released"
 RENEW_EVERY = 5.0
 EXPIRES_AFTER = 45.0  # under the default wait, so a holder that died elsewhere is outlasted
 
@@ -86,7 +87,7 @@ class Lease:
         finally:
             done.set()
             renewer.join()
-            mine.model_copy(update={"released": True}).save(self._path(self._number))
+            self._release(mine)
 
     def check(self) -> None:
         """Called before each commit."""
@@ -110,7 +111,18 @@ class Lease:
                 for number in self._numbers():
                     if number < self._number:
                         self._files.delete(self._path(number))
+                for name in self._files.children(self._folder):
+                    if name.endswith(_RELEASED) and int(name.partition(".")[0]) < self._number:
+                        self._files.delete(f"{self._folder}/{name}")
                 return mine
+
+    def _release(self, mine: Holder) -> None:
+        path = self._path(self._number)
+        try:
+            mine.model_copy(update={"released": True}).save(path)
+        except OSError:
+            with suppress(OSError):  # a new name needs no space on a full disk. If that fails too, the lease expires
+                self._files.move(path, f"{path}{_RELEASED}")
 
     def _renew(self, mine: Holder, done: threading.Event) -> None:
         while not done.wait(RENEW_EVERY):
@@ -124,7 +136,7 @@ class Lease:
         return None
 
     def _numbers(self) -> list[int]:
-        stems = (name.removesuffix(".json") for name in self._files.children(self._folder))
+        stems = (name.removesuffix(_RELEASED).removesuffix(".json") for name in self._files.children(self._folder))
         return [int(stem) for stem in stems if stem.isdecimal()]
 
     def _highest(self) -> int:

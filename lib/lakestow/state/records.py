@@ -10,6 +10,8 @@ from lakestow.files import files_at
 from lakestow.state.lease import Holder
 from lakestow.state.runs import RunResult, Stage, TableResult, last_result, record_table
 
+_UNSAVED = ".unsaved"
+
 
 class Running(Document):
     holder: Holder
@@ -24,8 +26,13 @@ def save_finished(state_path: str, result: RunResult) -> None:
     """Tables that had nothing to do are left out."""
     busy = [table for table in result.tables if table.started or table.state != "Completed"]
     result.model_copy(update={"tables": busy}).save(f"{state_path}/runs/{result.run}.json")
-    for suffix in ("json", "abort"):
-        files_at(state_path).delete(f"{state_path}/running/{result.run}.{suffix}")
+    for suffix in (".json", f"{_UNSAVED}.json", ".abort"):
+        files_at(state_path).delete(f"{state_path}/running/{result.run}{suffix}")
+
+
+def mark_unsaved(state_path: str, run: str) -> None:
+    """Shows that a run has ended, where a full disk has no room for its result. A new name needs no space."""
+    files_at(state_path).move(f"{state_path}/running/{run}.json", f"{state_path}/running/{run}{_UNSAVED}.json")
 
 
 def unfinished_runs(state_path: str) -> list[RunResult]:
@@ -34,7 +41,12 @@ def unfinished_runs(state_path: str) -> list[RunResult]:
     for run in _ids(state_path, "running"):
         with suppress(DamagedError):
             if running := read_document(Running, f"{state_path}/running/{run}.json"):
-                found.append(running.result if running.holder.alive else _dead(running))
+                if run.endswith(_UNSAVED):
+                    found.append(_dead(running, "could not save its result: the disk may be full"))
+                elif running.holder.alive:
+                    found.append(running.result)
+                else:
+                    found.append(_dead(running, "is dead: it ended with no result"))
     # One that ended as it was read has left its process dead too.
     return [run for run in found if run.state == "Running" or not _finished(state_path, run.run)]
 
@@ -111,8 +123,8 @@ def _finished(state_path: str, run: str) -> RunResult | None:
     return None
 
 
-def _dead(running: Running) -> RunResult:
-    error = f"The {running.holder} is dead: it ended with no result. The next run finishes the work."
+def _dead(running: Running, fate: str) -> RunResult:
+    error = f"The {running.holder} {fate}. The next run finishes the work."
     tables = [
         table.model_copy(update={"state": "Error", "error": error, "doing": None})
         if table.state == "Loading"
