@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
+from lakestow.changes.lineage import computed_from
 from lakestow.config.models import Kind, Project
 from lakestow.errors import LakestowError
+from lakestow.jobs.recipe import digest_of
 from lakestow.state.lease import Lease
 from lakestow.state.ledger import LastCommit, Ledger, OpenBatch, Shape, TableState, ledger_path
 from lakestow.storage.log import ChangeLog
@@ -23,6 +25,7 @@ class Journal:
         self._path = ledger_path(project.state_path, table)
         self._ledger = ledger
         self._lease = lease
+        self._computed = project.settings_of(table).computed
 
     @property
     def state(self) -> TableState:
@@ -114,6 +117,18 @@ class Journal:
         if (only_grows and table.last_batch() > stored.written) if stored else ours:
             raise LakestowError(_BEHIND)
 
+    @property
+    def computed_from(self) -> dict[str, list[str]]:
+        return self._ledger.computed_from
+
+    def _note_computed(self) -> None:
+        """A purge must know what stored values were computed from, after the setting has changed too."""
+        state, known = self._ledger.open.after if self._ledger.open else self.state, self._ledger.computed_from
+        if state.recipe.get("computed") == digest_of(self._computed):
+            for name, sources in computed_from(self._computed, state.schema.columns).items():
+                known[name] = sorted({*known.get(name, ()), *sources})
+
     def _save(self) -> None:
+        self._note_computed()
         self._lease.check()
         self._ledger.save(self._path)

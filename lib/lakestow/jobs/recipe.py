@@ -19,10 +19,14 @@ def recipe_of(table: LandingTable) -> dict[str, Any]:
         exclude_defaults=True,
     )
     for key in recipe.keys() & {"computed", "where"}:  # they may hold a secret, such as a salt
-        recipe[key] = hashlib.sha256(json.dumps(recipe[key], sort_keys=True).encode()).hexdigest()
+        recipe[key] = digest_of(recipe[key])
     landing = {"producer", "timestamp_column", "sequence_column", "before_prefix", "header_prefix"}
     recipe |= settings.landing.model_dump(include=landing, exclude_defaults=True)
     return recipe | {"encodings": {name.lower(): kind for name, kind in settings.encodings.items()}}
+
+
+def digest_of(setting: object) -> str:
+    return hashlib.sha256(json.dumps(setting, sort_keys=True).encode()).hexdigest()
 
 
 def why_start_again(table: LandingTable, state: TableState, pending: Pending) -> str | None:

@@ -223,6 +223,7 @@ class Ledger(Document):
     last_number: int = 0
     erased: int = 0  # the version of the list of erased keys that was last purged
     left: dict[str, LastCommit] = Field(default_factory=dict)  # by each Delta table's path or name
+    computed_from: dict[str, list[str]] = Field(default_factory=dict)  # under all the settings that there have been
     writing: bool = False  # commits after those may be lakestow's own: a run is under way, or was killed
 
     def next_number(self) -> int:
