@@ -157,3 +157,25 @@ def test_keys_are_read_as_users_write_them(tmp_path):
         path.write_bytes(content)
         with pytest.raises(api.SettingsError, match=message):
             keys_in_file(str(path), ["id"])
+
+
+@pytest.mark.slow
+def test_what_was_computed_from_a_column_goes_when_it_becomes_sensitive(zone):
+    table = {"keys": ["id"], "keep": ["current", "history"]}
+    zone.configure("dms", tables={"t": table | {"computed": {"w": "concat('MADE-', lower(v))"}}})
+    zone.land("S/t/LOAD00000001.csv", LOAD)
+    zone.store()
+    assert holds(zone, "MADE-secret") == ["MADE-secret"]
+    zone.configure("dms", {"files_expire": True}, tables={"t": table}, sensitive_columns=["t.v"])
+    shutil.rmtree(zone.landing / "S")
+    zone.store()
+    rows = bag(("GONE-1", "1"), ("kept-2", "2"), ("kept-3", "3"))
+    assert (zone.rows("t"), zone.rows("t_history"), holds(zone, "SECRET", "MADE-")) == (rows, rows, [])
+
+
+def test_an_error_that_quotes_a_column_goes_though_the_column_was_never_stored(zone):
+    zone.configure("dms", tables={"t": {"keys": ["id"], "columns": {"v": "int"}}}).land("S/t/LOAD00000001.csv", LOAD)
+    assert "SECRET" in zone.run()["t"].error
+    assert holds(zone, "SECRET") == ["SECRET"]
+    zone.configure("dms", tables={"t": {"keys": ["id"]}}, sensitive_columns=["t.v"]).store()
+    assert (zone.rows("t").total(), holds(zone, "SECRET")) == (3, [])

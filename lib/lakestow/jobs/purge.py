@@ -6,7 +6,6 @@ unfinished just does it again, before anything else.
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -15,8 +14,13 @@ from lakestow import sql
 from lakestow.changes.erasure import Erased
 from lakestow.changes.record import Schema
 from lakestow.config.models import SUFFIXES
-from lakestow.errors import LakestowError
 from lakestow.files import files_at
+from lakestow.jobs.purge_computed import (
+    check_nothing_is_computed_from,
+    computed_columns_to_purge,
+    recipe_after_purge,
+    without_computed,
+)
 from lakestow.jobs.purge_copies import purge_copies
 from lakestow.jobs.rebuild import discard_former
 from lakestow.jobs.stages import apply_log
@@ -29,6 +33,8 @@ from lakestow.landing.values import convert
 from lakestow.state.ledger import Ledger, Shape, TableState, stored_sources
 from lakestow.state.records import forget_failures
 from lakestow.storage.delta import DeltaTable
+from lakestow.storage.hive.strays import check_untouched
+from lakestow.storage.hive.table import HiveTable
 from lakestow.storage.purging import purge_delta
 
 if TYPE_CHECKING:
@@ -58,11 +64,7 @@ def purge(work: Work) -> None:
     apply_log(work)  # what waits is also held beside the log, and in the live view
     state = journal.state
     columns = newly_sensitive(source, state, journal.shapes)
-    for name, value in source.settings.computed.items():
-        if set(map(str.lower, columns)) & set(re.findall(r"\w+", value.lower())):
-            raise LakestowError(
-                f"{source.setting('computed')}.{name} is made from a column that is now sensitive. Remove it."
-            )
+    check_nothing_is_computed_from(work, columns)
     schema = Schema(
         {name: kind for name, kind in state.schema.columns.items() if name not in columns}, state.schema.keys
     )
@@ -76,8 +78,12 @@ def purge(work: Work) -> None:
         journal.check_lease()
         if erased:
             work.result.deleted += table.remove(erased.condition()) * (kind == state.live_kind)
-        if {name.lower() for name in columns} & {name.lower() for name in table.read().columns}:
-            table.overwrite(table.read().drop(*columns), schema, None)
+        rows = table.read()
+        computed = computed_columns_to_purge(work, rows.columns, columns)
+        if computed or {name.lower() for name in columns} & {name.lower() for name in rows.columns}:
+            if isinstance(table, HiveTable):
+                check_untouched(table.target)
+            table.overwrite(without_computed(work, kind, rows, computed).drop(*columns), schema, None)
         work.result.notes += table.purge()
     log = work.log_of(state)
     if log.exists():
@@ -97,7 +103,7 @@ def purge(work: Work) -> None:
     hidden = sorted({*state.hidden, *named})
     after = replace(journal.state, schema=schema, hidden=hidden, files=files, quarantined=quarantined)
     journal.knows_of_erased(source.erased_at)
-    journal.record(replace(after, secrets=state.secrets + len(columns)))
+    journal.record(replace(after, secrets=state.secrets + len(columns), recipe=recipe_after_purge(work, columns)))
     finish_tables(work)
     if columns:
         work.result.notes.append(f"{', '.join(columns)} is now sensitive, and has been purged from all that is stored.")

@@ -1,6 +1,6 @@
 """The record of each run. It lies in `running/` while the run lasts, and then in `runs/`."""
 
-import sys
+from collections.abc import Set
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import get_args
@@ -8,6 +8,7 @@ from typing import get_args
 from lakestow.documents import DamagedError, Document, read_document
 from lakestow.files import files_at
 from lakestow.state.lease import Holder
+from lakestow.state.logs import LogReader
 from lakestow.state.runs import RunResult, Stage, TableResult, last_result, record_table
 
 _UNSAVED = ".unsaved"
@@ -98,16 +99,42 @@ def control_path(state_path: str) -> str:
     return f"{state_path}/control.json"
 
 
-def forget_failures(state_path: str, table: str) -> None:
+class _Forgotten(Document):
+    columns: list[str]  # the sensitive ones, which no earlier failure quotes any more
+
+
+def forget_what_quotes(state_path: str, table: str, sensitive: Set[str], own_run: str) -> None:
+    """An error may quote a column that was never stored, so this does not wait for the table's own purge."""
+    if not sensitive:
+        return
+    path, done = f"{state_path}/forgotten/{table}.json", None
+    with suppress(DamagedError):
+        done = read_document(_Forgotten, path)
+    if done and sensitive <= set(done.columns):
+        return
+    others = [run for run in unfinished_runs(state_path) if run.state == "Running" and run.run != own_run]
+    forget_failures(state_path, table, own_run)
+    if not others:  # they may have the earlier settings, so the next run looks again
+        _Forgotten(columns=sorted(sensitive)).save(path)
+
+
+def forget_failures(state_path: str, table: str, own_run: str = "") -> None:
     """Removes the records and logs of the runs in which a table failed."""
-    for run in recent_runs(state_path, sys.maxsize, with_work=True):
-        if run.state != "Running" and any(each.name == table and each.error for each in run.tables):
-            for path in (f"logs/{run.run}", f"runs/{run.run}.json", f"running/{run.run}.json"):
-                files_at(state_path).delete(f"{state_path}/{path}")
+    files, unfinished = files_at(state_path), {run.run: run for run in unfinished_runs(state_path)}
+    for run in {*_ids(state_path, "runs"), *files.children(f"{state_path}/logs"), *unfinished} - {own_run}:
+        record = unfinished.get(run) or _finished(state_path, run)
+        if record and record.state == "Running":
+            continue
+        is_recorded = record and any(each.name == table and each.error for each in record.tables)
+        # The record of a long run has only each table's last result.
+        lines = LogReader(state_path, run).new_lines()
+        if is_recorded or any(line.table == table and (line.level == "error" or line.details) for line in lines):
+            for path in (f"logs/{run}", f"runs/{run}.json", f"running/{run}.json", f"running/{run}{_UNSAVED}.json"):
+                files.delete(f"{state_path}/{path}")
     if files_at(state_path).exists(control_path(state_path)):
         files_at(state_path).write(f"{control_path(state_path)}.purge", b"")  # the control tables have them too
     for stage in get_args(Stage):
-        if (last := last_result(state_path, table, stage)) and last.result.error:
+        if (last := last_result(state_path, table, stage)) and last.result.error and last.run != own_run:
             bare = {"error": "It failed, and the message has been purged. Run again to see it.", "statement": None}
             record_table(state_path, last.run, last.result.model_copy(update=bare), stage, last.command)
 
