@@ -21,7 +21,7 @@ from lakestow.jobs.survey import find_tables, read_new_ddl
 from lakestow.jobs.table_job import TableJob
 from lakestow.landing.discovery import Discovery
 from lakestow.state.owner import check_owner
-from lakestow.state.records import bury_dead_runs, remove_runs_before
+from lakestow.state.records import bury_dead_runs, forget_what_quotes, remove_runs_before
 from lakestow.state.runs import RunResult, TableResult
 
 if TYPE_CHECKING:
@@ -80,6 +80,9 @@ def _store_tables(run: Run, found: Discovery) -> None:
     found = find_tables(project) if options.stores and read_new_ddl(project, found, engine) else found
     run.note(found.notes)
     names = selected(found, options.tables)
+    for table in () if options.dry_run else found.tables.values():
+        with suppress(OSError):  # the next run tries again
+            forget_what_quotes(project.state_path, table.name, table.sensitive, run.id)
     jobs = [TableJob(run, found.tables[name]) for name in names if name in found.tables]
     with ThreadPoolExecutor(project.parallel_tables) as pool:
         sizes = list(pool.map(TableJob.plan, jobs))
