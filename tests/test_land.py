@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from databases import PASSWORD
+from lakestow import api
 from lakestow.config.loader import load_project
 from lakestow.errors import LakestowError, SettingsError
 from lakestow.jobs.options import StoreOptions
@@ -338,3 +339,40 @@ def test_a_wrong_source_is_explained_without_its_password(tmp_path, text, messag
     with pytest.raises(SettingsError, match=message) as raised:
         load_project(tmp_path / "p.yaml")
     assert "hunter22" not in str(raised.value)
+
+
+@pytest.mark.slow
+@BOTH
+def test_a_view_that_selects_a_sensitive_column_waits_for_the_users_word(zone, server):
+    source = server.make("viewed", """
+        CREATE TABLE people (id int, ssn text); INSERT INTO people VALUES (1, 'SECRET');
+        CREATE VIEW renamed AS SELECT id, ssn AS tax_id FROM people;
+        CREATE VIEW nested AS SELECT id, lower(tax_id) AS code FROM renamed;
+        CREATE VIEW derived AS SELECT x FROM (SELECT ssn AS x FROM people) d;
+        CREATE VIEW harmless AS SELECT id FROM people WHERE ssn IS NOT NULL""")  # fmt: skip
+    if server.scheme == "mariadb":
+        hidden = configure(zone, source, sensitive_columns=["people.ssn"]).run(
+            lands=True, stores=False, tables=("renamed",)
+        )
+        assert "SHOW VIEW" in hidden["renamed"].error
+        server.run("GRANT SHOW VIEW ON viewed.* TO reader")
+    results = configure(zone, source, sensitive_columns=["people.ssn"]).run(lands=True, stores=False)
+    assert "add renamed.tax_id to sensitive_columns" in results["renamed"].error
+    assert "add nested.code to sensitive_columns" in results["nested"].error
+    assert "add derived to source.allowed_views" in results["derived"].error
+    assert {name: landed(zone, name) for name in results if copies(zone, name)} == dict.fromkeys(
+        ("people", "harmless"), bag((1,))
+    )
+    configure(zone, source | {"allowed_views": ["derived"]}, sensitive_columns=["people.ssn", "renamed.tax_id"])
+    zone.run(lands=True, stores=False, tables=("renamed", "derived"))
+    assert (landed(zone, "renamed"), landed(zone, "derived")) == (bag((1,)), bag(("SECRET",)))
+
+
+@pytest.mark.slow
+def test_a_table_that_is_gone_from_the_source_fails_until_it_is_left_out(zone, postgresql):
+    source = postgresql.make("dropped", "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    configure(zone, source).store(lands=True)
+    postgresql.run("DROP TABLE dropped.t")
+    assert "dropped.t is no longer in the source" in zone.run(lands=True)["t"].error
+    assert api.status(zone.project).tables[0].state == "Error"
+    assert (configure(zone, source, exclude_tables=["t"]).store(lands=True), zone.rows("t")) == ({}, bag((1,)))

@@ -50,6 +50,9 @@ class Source(Section):
     password: SecretStr | None = Field(None, description="Write it as `${NAME}`")
     properties: dict[Text, SecretStr] = Field(default_factory=dict, description="For the driver; treated as secrets")
     schemas: Names = Field(default_factory=list, description="By default all of PostgreSQL's, else the URL's own")
+    allowed_views: Names = Field(
+        default_factory=list, description="Views to copy though they may hold a sensitive column's values"
+    )
     driver: ClassName | None = Field(None, description="The driver's class, for other databases")
     jars: Annotated[list[Jar], BeforeValidator(listed)] = Field(
         default_factory=list, description="Paths or Maven coordinates of the driver"

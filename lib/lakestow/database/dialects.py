@@ -44,6 +44,8 @@ class Dialect:
     package = ""
     fetch_size = 10_000
     session = ""  # a statement for each new connection
+    parsed_as: str | None = None  # sqlglot's name for it
+    views = "SELECT table_schema, table_name, view_definition FROM information_schema.views"
     holds_snapshot = False  # a table's splits need one more connection
 
     def properties(self, timeout: int) -> dict[str, str]:
@@ -96,6 +98,11 @@ class PostgreSql(Dialect):
         "SET row_security = off; SET lock_timeout = '10s'"
     )
     holds_snapshot = True
+    parsed_as = "postgres"
+    views = (
+        "SELECT nspname, relname, pg_get_viewdef(c.oid) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
+        "WHERE relkind IN ('v', 'm') AND nspname NOT IN ('pg_catalog', 'information_schema')"
+    )
 
     def properties(self, timeout: int) -> dict[str, str]:
         return {"ApplicationName": "lakestow", "socketTimeout": str(timeout and timeout + 5), "tcpKeepAlive": "true"}
@@ -172,6 +179,7 @@ _IN_ARRAYS = {*_POSTGRESQL, "numeric", "text", "varchar", "uuid", "json", "jsonb
 class MariaDb(Dialect):
     driver = "org.mariadb.jdbc.Driver"
     package = "org.mariadb.jdbc:mariadb-java-client:3.5.11"
+    parsed_as = "mysql"
     # Spark knows no jdbc:mariadb, and quotes names with ", which without ANSI_QUOTES selects the name as text.
     session = (
         "SET SESSION sql_mode = 'ANSI_QUOTES', time_zone = '+00:00', net_write_timeout = 3600, "

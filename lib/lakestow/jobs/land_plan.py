@@ -6,19 +6,21 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from functools import partial
+from functools import cached_property, partial
 
 from lakestow.config.models import Project, TableSettings
+from lakestow.config.patterns import matches
 from lakestow.database.columns import Column
 from lakestow.database.connection import Connection, Database
 from lakestow.database.dialects import Relation
 from lakestow.database.failures import explain, retried
 from lakestow.database.reading import Selection
 from lakestow.database.splits import split_bounds, split_count
+from lakestow.database.views import ANY_COLUMN, Views
 from lakestow.errors import LakestowError, SettingsError, did_you_mean
-from lakestow.files import files_at
 from lakestow.jobs.choosing import chosen
 from lakestow.jobs.erased import with_erased
+from lakestow.jobs.survey import find_tables
 from lakestow.landing.copies import MANIFEST, Copy, copies_in, read_copy, table_folder
 from lakestow.landing.discovery import Discovery, name_sources
 from lakestow.landing.source import LandingTable, SourceTable
@@ -60,8 +62,14 @@ def plan_land(project: Project, database: Database, patterns: tuple[str, ...], f
         others = [
             name for name in project.tables if project.settings_of(name).landing != project.settings_of("").landing
         ]
-        for name in chosen([*found.tables, *found.clashes, *others], patterns):
+        gone = _gone_from_source(project, found)
+        for name in chosen([*found.tables, *found.clashes, *others, *gone], patterns):
             try:
+                if name in gone:
+                    raise LakestowError(
+                        f"{gone[name]} is no longer in the source, or this user no longer sees it. What is stored of "
+                        f"it stays as it is. Bring it back, or add {name} to exclude_tables to stop following it."
+                    )
                 if name in found.clashes:
                     raise LakestowError(found.clashes[name])
                 if name in found.tables:
@@ -70,6 +78,15 @@ def plan_land(project: Project, database: Database, patterns: tuple[str, ...], f
                 plan.errors[name] = explain(error, database.source)
     plan.copies = sorted({each.folder: each for each in plan.copies}.values(), key=lambda each: -each.estimate)
     return plan
+
+
+def _gone_from_source(project: Project, found: Discovery) -> dict[str, str]:
+    """The source's names for the tables that were copied before, and are still wanted."""
+    return {
+        name: table.source.full_name
+        for name, table in find_tables(project).tables.items()
+        if table.source.copied and name not in found.sources
+    }
 
 
 class _Planner:
@@ -103,10 +120,6 @@ class _Planner:
         self._sensitive = defaultdict(set, found.sensitive)
         for heir in heirs * _GENERATIONS:
             self._sensitive[heir.table] |= self._sensitive[heir.parent]
-        folders, landing = {table_folder(*name) for name in self._relations}, self._project.landing.path
-        for gone in sorted(set(files_at(landing).children(landing)) - folders):
-            if files_at(landing).info(f"{landing}/{gone}") is None and copies_in(f"{landing}/{gone}"):
-                found.notes.append(f"{gone} is no longer in the source. What is stored of it stays as it is.")
         return found
 
     def _schemas(self) -> list[str]:
@@ -130,6 +143,8 @@ class _Planner:
         last, notes = _last_copy(folder), []
         ledger = read_ledger(self._project.state_path, table.name) or Ledger()
         columns, withheld = self._columns(relation, self._sensitive[place])
+        if "VIEW" in relation.kind and any(self._sensitive.values()):
+            self._check_view(relation)
         as_text = [column.name for column in columns if last and column.name in last.as_text]
         keys = connection.keys(relation)
         if set(keys) & set(withheld):
@@ -148,8 +163,6 @@ class _Planner:
         by_name |= {new.lower(): by_name[old.lower()] for old, new in settings.rename.items() if old.lower() in by_name}
         keys = keys if settings.keys is None else settings.keys
         numbers = [column for key in keys if (column := by_name.get(key.lower())) and column.is_number]
-        for name in sorted(set().union(*self._sensitive.values()) & by_name.keys()) if "VIEW" in relation.kind else ():
-            notes.append(f"This view's {name} is copied, though a table's is sensitive. Name it too if it is the same.")
         columns = [column.landed_as_text() if column.name in as_text else column for column in columns]
         manifest.columns = {column.name: column.type for column in columns}
 
@@ -177,6 +190,39 @@ class _Planner:
                 )
         return CopyPlan(
             table.name, folder, selection, manifest, estimate, full, notes, with_erased(self._project, table, ledger)
+        )
+
+    def _check_view(self, view: Relation) -> None:
+        leaks = self._views.leaks((view.schema, view.name))
+        allow = f"If it holds nothing sensitive, add {view.name} to source.allowed_views"
+        if ANY_COLUMN in leaks:
+            raise LakestowError(
+                f"The view {view.full_name} was not copied, since it may hold a sensitive column's values. Its "
+                "definition does not show where, or is hidden from this user (MySQL needs SHOW VIEW). "
+                f"{allow}. Otherwise add it to exclude_tables."
+            )
+        if leaks:
+            named = ", ".join(f"{view.name}.{name}" for name in sorted(leaks))
+            raise LakestowError(
+                f"The view {view.full_name} was not copied, since it selects a sensitive column. To copy the rest of "
+                f"it, add {named} to sensitive_columns. {allow}."
+            )
+
+    @cached_property
+    def _views(self) -> Views:
+        try:
+            listed = self._connection.rows(self._dialect.views, 3)
+        except Exception:
+            if self._dialect.parsed_as:
+                raise
+            listed = []  # this database keeps its views' definitions elsewhere, so each counts as hidden
+        allowed = self._database.source.allowed_views
+        return Views(
+            {(schema or "", str(name)): text or "" for schema, name, text in listed},
+            self._dialect.parsed_as,
+            dict(self._sensitive),
+            lambda name: self._connection.column_names(Relation(*name, "VIEW", self._connection.quoted(*name))),
+            lambda name: matches(allowed, [name[1], ".".join(name)]),
         )
 
     def _columns(self, relation: Relation, sensitive: set[str]) -> tuple[list[Column], list[str]]:
