@@ -223,3 +223,25 @@ def test_a_projects_jars_join_deltas():
     request = json.loads(made("emr-serverless", spark__jars="s3://b/my.jar")["start-job-run.json"])
     jars = request["configurationOverrides"]["applicationConfiguration"][0]["properties"]["spark.jars"]
     assert jars.startswith("/usr/share/aws/delta/") and jars.endswith(",s3://b/my.jar")
+
+
+def test_emr_on_ec2_gets_a_secrets_arn_under_an_annotated_key(tmp_path):
+    folder = TARGETS["emr"](job_of(str(EXAMPLES / "emr.yaml"), {}), str(tmp_path))
+    for name, text in folder.files.items():
+        (tmp_path / name).write_text(text)
+    arn = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:lakestow-sales/SHOP_PASSWORD-a1B2c3"
+    (step,) = (step for step in folder.next_steps if "secretsmanager" in step)
+    subprocess.run(["/bin/sh", "-c", f"aws() {{ echo {arn}; }}; {step}"], cwd=tmp_path, check=True)
+    configurations = json.loads((tmp_path / "configurations.json").read_text())
+    assert configurations[-1]["Properties"] == {"EMR.secret@spark.yarn.appMasterEnv.SHOP_PASSWORD": arn}
+    assert json.loads((tmp_path / "run-job-flow.json").read_text())["Configurations"] == configurations
+    serverless = made("emr-serverless", defaults__where="region = '${REGION}'")["start-job-run.json"]
+    assert 'driverEnv.REGION": "EMR.secret@lakestow-sales/REGION"' in serverless
+
+
+def test_a_variable_with_a_default_stays_one_and_needs_no_secret():
+    files = made("emr", parallel_tables="${AT_ONCE:-3}")
+    assert yaml.safe_load(files["lakestow.yaml"])["parallel_tables"] == "${AT_ONCE:-3}"
+    assert "AT_ONCE" not in files["configurations.json"]
+    with pytest.raises(SettingsError, match=r"source\.password would be written into the job"):
+        made("emr", source__password="${P:-hunter22}")

@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,7 @@ from lakestow.config.checks import complaints
 from lakestow.config.models import FILL_IN, Project, TableSettings
 from lakestow.config.secrets import Lookup, remember, secrets_in
 from lakestow.config.section import Section, listed
+from lakestow.config.variables import OTHER_FORM, VARIABLE, with_defaults
 from lakestow.errors import SettingsError
 from lakestow.files import files_at, is_local
 
@@ -41,16 +43,22 @@ def load_for_monitoring(path: str, overrides: Mapping[str, object], secrets: str
     try:
         return load_project(path, overrides, secrets)
     except SettingsError:
-        project, _ = _load(path, overrides, lambda name: os.environ.get(name, f"${{{name}}}"))
+        project, _ = _load(path, overrides, partial(_if_at_hand, secrets), keeps_unset=True)
         if any("${" in folder for folder in project.folders):
             raise
         jvm.prepare(project.spark_settings, project.folders)
         return project
 
 
+def _if_at_hand(secrets: str | None, name: str) -> str | None:
+    with suppress(SettingsError, OSError):
+        return os.environ[name] if name in os.environ else secrets_in(secrets)(name) if secrets else None
+    return None
+
+
 def load_as_written(path: str, overrides: Mapping[str, object]) -> tuple[Project, dict[str, Any]]:
     """With ${NAME} left as it is. Also gives the file's values, with its paths made whole."""
-    project, raw = _load(path, overrides, lambda name: f"${{{name}}}")
+    project, raw = _load(path, overrides, None)
     sections = [raw, raw.get("defaults", {}), *raw.get("tables", {}).values()]
     for section in [
         *sections,
@@ -75,14 +83,23 @@ def _resolved(project_path: str, text: str) -> str:
     return root + below.rstrip("/") or "/"
 
 
-def _load(path: str, overrides: Mapping[str, object], variable: Lookup) -> tuple[Project, Any]:
-    document = _Document(variable)
+def _load(
+    path: str, overrides: Mapping[str, object], variable: Lookup | None, keeps_unset: bool = False
+) -> tuple[Project, Any]:
+    """With no `variable`, all variables stay as they are written."""
+    document = _Document(variable, keeps_unset)
     root = _compose(path, overrides)
     try:
         raw = document.value(root, ()) if root else {}
         for key, value in overrides.items():
             document.override(raw, key, value)
-        project = Project.model_validate(raw, context={"resolve": partial(_resolved, path)})
+        validate = partial(Project.model_validate, context={"resolve": partial(_resolved, path)})
+        try:
+            project = validate(raw)
+        except ValidationError as invalid:
+            if variable:
+                raise
+            project = validate(_defaulted(raw, {detail["loc"] for detail in invalid.errors()}))
         for place, text in complaints(project):
             document.complain(place, text)
     except ValidationError as invalid:
@@ -94,6 +111,15 @@ def _load(path: str, overrides: Mapping[str, object], variable: Lookup) -> tuple
             "\n".join(f"{path}, line {line}: {text}" if line else f"--set {text}" for line, text in errors)
         )
     return project, raw
+
+
+def _defaulted(value: Any, places: set[Place], place: Place = ()) -> Any:
+    """With the defaults of the variables at these places, where a setting such as a number cannot stay as written."""
+    if isinstance(value, dict):
+        return {key: _defaulted(item, places, (*place, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_defaulted(item, places, (*place, index)) for index, item in enumerate(value)]
+    return with_defaults(value) if isinstance(value, str) and any(at[: len(place)] == place for at in places) else value
 
 
 def _compose(path: str, overrides: Mapping[str, object]) -> yaml.Node | None:
@@ -127,8 +153,8 @@ def _compose(path: str, overrides: Mapping[str, object]) -> yaml.Node | None:
 class _Document:
     """Turns YAML nodes into plain values. Scalars stay text, so a column named `no` or `010` keeps its name."""
 
-    def __init__(self, variable: Lookup) -> None:
-        self._lookup = variable
+    def __init__(self, variable: Lookup | None, keeps_unset: bool) -> None:
+        self._lookup, self._keeps_unset = variable, keeps_unset
         self.lines: dict[Place, int] = {(): 1}
         self.errors: dict[Place, tuple[int, str]] = {}
         self.count = 0
@@ -179,7 +205,9 @@ class _Document:
             return self._mapping(node, place)
         if node.value == FILL_IN:
             self.complain(place, f"replace {FILL_IN}; the comment beside it says with what")
-        return re.sub(r"\$\{(\w+)\}", lambda match: self._variable(match[1], place), node.value)
+        if OTHER_FORM.search(VARIABLE.sub("", node.value)):
+            self.complain(place, "a variable must be written ${NAME} or ${NAME:-default}, with none in its default")
+        return VARIABLE.sub(lambda match: self._variable(match, place), node.value)
 
     def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -203,11 +231,19 @@ class _Document:
                 own[key] = value
         return merged | own
 
-    def _variable(self, name: str, place: Place) -> str:
-        if (value := self._lookup(name)) is None:
+    def _variable(self, written: re.Match[str], place: Place) -> str:
+        name, default = written["name"], written["default"]
+        if not self._lookup:
+            remember(name, default or "")
+            return written[0]
+        value = self._lookup(name)
+        if not value and default is not None:  # as in a shell, an empty value takes the default too
+            value = default
+        if value is None and self._keeps_unset:
+            return written[0]
+        if value is None:
             self.complain(place, f"needs the environment variable {name}, which is not set")
-        if value != f"${{{name}}}":  # `settings` leaves it as it is written
-            remember(name, value or "")
+        remember(name, value or "")
         return value or ""
 
     def complain(self, place: Place, text: str) -> None:

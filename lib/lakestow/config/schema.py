@@ -6,7 +6,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from lakestow.config.models import Project
 
-_FROM_ENVIRONMENT = {"type": "string", "pattern": r"\$\{\w+\}"}
+_FROM_ENVIRONMENT = {"type": "string", "pattern": r"\$\{\w+(:-[^}]*)?\}"}
 _DURATION = {"type": "string", "pattern": r"^\d+(\.\d+)? *(s|m|min|h|d|mo|y)$"}
 # What the file may hold where a function reads the value, by the function's name.
 _SPELLED: dict[str, list[dict[str, Any]]] = {

@@ -46,7 +46,8 @@ def secrets_in(store: str) -> Lookup:
 
     def in_scope(name: str) -> str | None:
         try:
-            return str(import_module("databricks.sdk.runtime").dbutils.secrets.get(store.partition(":")[2], name))
+            secrets, scope = import_module("databricks.sdk.runtime").dbutils.secrets, store.partition(":")[2]
+            return str(secrets.get(scope, name)) if name in {each.key for each in secrets.list(scope)} else None
         except Exception as error:
             raise SettingsError(f"The secret {name} cannot be read from {store}: {cause_of(error)}.") from None
 

@@ -20,7 +20,8 @@ _UPLOADED = ("run.py", PROJECT_FILE, f"{LIBS}.tar.gz")
 def emr(job: Job, folder: str) -> Folder:
     job.check_paths(r"s3a?://", "in S3, since the cluster ends with its step")
     deploy, home = job.project.deploy, _home(job)
-    secrets = {f"spark.yarn.appMasterEnv.{name}": _secret(job, name) for name in job.variables}
+    # On EC2 the annotation is on the key and the value is an ARN, in the cluster's configurations and not in a step.
+    secrets = {f"EMR.secret@spark.yarn.appMasterEnv.{name}": _arn(job, name) for name in job.required}
     settings = _settings(job, {"spark.jars": _AVRO_JAR, "spark.yarn.maxAppAttempts": "1"})
     options = [part for key, value in settings.items() for part in ("--conf", f"{key}={value}")]
     arguments = ["spark-submit", "--deploy-mode", "cluster", *options, f"{home}/run.py", "-c", f"{home}/{PROJECT_FILE}"]
@@ -71,7 +72,7 @@ def emr(job: Job, folder: str) -> Folder:
         *("--log-uri", f"{home}/logs/", "--step-concurrency-level", "1", "--auto-terminate"),
         *("--configurations", "file://configurations.json", "--steps", "file://steps.json"),
     ]
-    return _folder(job, folder, made, [shlex.join(create)])
+    return _folder(job, folder, made, [*(_finding_arn(job, name) for name in job.required), shlex.join(create)])
 
 
 def emr_serverless(job: Job, folder: str) -> Folder:
@@ -82,7 +83,7 @@ def emr_serverless(job: Job, folder: str) -> Folder:
     settings |= dict.fromkeys(
         ("spark.emr-serverless.driverEnv.PYSPARK_PYTHON", "spark.executorEnv.PYSPARK_PYTHON"), _python(job)
     )
-    settings |= {f"spark.emr-serverless.driverEnv.{name}": _secret(job, name) for name in job.variables}
+    settings |= {f"spark.emr-serverless.driverEnv.{name}": _secret(job, name) for name in job.required}
     settings = _settings(job, settings)
     application = {
         "name": job.name,
@@ -116,7 +117,8 @@ def _folder(job: Job, folder: str, requests: dict[str, object], steps: list[str]
         "run.py": launcher("run")
     }
     uploads = [f"aws s3 cp {name} {shlex.quote(f'{_home(job)}/{name}')}" for name in _UPLOADED]
-    notes = [f"It reads {name} from the Secrets Manager secret {job.secrets}/{name}." for name in job.variables]
+    notes = [f"It reads {name} from the Secrets Manager secret {job.secrets}/{name}." for name in job.required]
+    notes += job.notes_on_defaults
     notes += ["EMR has no schedules. Have EventBridge Scheduler or Airflow send the last request."] * bool(
         job.project.schedule
     )
@@ -148,5 +150,18 @@ def _home(job: Job) -> str:
     return home
 
 
+def _arn(job: Job, name: str) -> str:
+    return f"arn:aws:secretsmanager:REGION:ACCOUNT:secret:{job.secrets}/{name}"
+
+
+def _finding_arn(job: Job, name: str) -> str:
+    """A command that puts a secret's own ARN into the requests. Only AWS knows its region and account."""
+    return (
+        f"arn=$(aws secretsmanager describe-secret --secret-id {job.secrets}/{name} --query ARN --output text) && "
+        f'sed -i.old "s|{_arn(job, name)}\\"|$arn\\"|" configurations.json run-job-flow.json'
+    )
+
+
 def _secret(job: Job, name: str) -> str:
+    """As EMR Serverless spells it."""
     return f"EMR.secret@{job.secrets}/{name}"

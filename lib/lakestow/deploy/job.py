@@ -10,12 +10,12 @@ import yaml
 from lakestow.config.loader import load_as_written
 from lakestow.config.models import Project
 from lakestow.config.secrets import SECRET_PART, is_secret_name
+from lakestow.config.variables import VARIABLE
 from lakestow.errors import SettingsError
 
 PROJECT_FILE = "lakestow.yaml"
 LIBS = "lakestow_libs"
 _LISTS = ("spark.jars", "spark.jars.packages", "spark.archives", "spark.sql.extensions")
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,17 @@ class Job:
 
     @property
     def variables(self) -> list[str]:
-        return sorted(set(_VARIABLE.findall(self.text)))
+        return sorted({match["name"] for match in VARIABLE.finditer(self.text)})
+
+    @property
+    def required(self) -> list[str]:
+        """The variables that have no default."""
+        return sorted({match["name"] for match in VARIABLE.finditer(self.text) if match["default"] is None})
+
+    @property
+    def notes_on_defaults(self) -> list[str]:
+        """For a platform that fails a job whose secret is missing, and so is asked only for the required ones."""
+        return [f"{name} takes its default there." for name in self.variables if name not in self.required]
 
     @property
     def secrets(self) -> str:
@@ -39,7 +49,7 @@ class Job:
     @property
     def spark_settings(self) -> dict[str, str]:
         """One that reads a variable is left to the driver, which has its value."""
-        return {key: value for key, value in self.project.spark_settings.items() if not _VARIABLE.search(value)}
+        return {key: value for key, value in self.project.spark_settings.items() if not VARIABLE.search(value)}
 
     def over(self, defaults: dict[str, str]) -> dict[str, str]:
         """The project's Spark settings over a target's. Lists are joined, or Delta would be left out."""
@@ -57,7 +67,7 @@ class Job:
         jars = [jar for name in ("", *project.tables) for jar in project.settings_of(name).serde_jars]
         jars += project.source.jars if project.source else []
         for path in [*project.folders, *(jar for jar in jars if "/" in jar)]:
-            if not re.match(allowed, path) and not _VARIABLE.match(path):
+            if not re.match(allowed, path) and not VARIABLE.match(path):
                 raise SettingsError(f"The cluster cannot reach {path}. The project's paths must be {kind}.")
 
 
@@ -106,5 +116,9 @@ def _written_out(value: object, key: str = "") -> Iterator[str]:
     else:
         is_named = key.startswith(("source.p", "spark.")) and is_secret_name(key) and value
         secrets = [str(value)] if is_named else [match[0] for match in SECRET_PART.finditer(str(value))]
-        if any(not _VARIABLE.search(each) for each in secrets):
+        defaults = [match["name"] for match in VARIABLE.finditer(str(value)) if match["default"]]
+        in_default = any(map(is_secret_name, defaults)) or any(
+            match["default"] for each in secrets for match in VARIABLE.finditer(each)
+        )
+        if in_default or any(not VARIABLE.search(each) for each in secrets):
             yield key.replace("spark.spark.", "spark.")

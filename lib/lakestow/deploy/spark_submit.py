@@ -35,6 +35,7 @@ fi"""
 _SECRET_FILES = """secrets=$(mktemp -d)
 trap 'rm -rf "$secrets"' EXIT
 for name in {names}; do printf '%s\\n' "${{!name:?is not set}}" >"$secrets/$name"; done"""
+_OPTIONAL_FILES = """for name in {names}; do printf '%s\\n' "${{!name:-}}" >"$secrets/$name"; done"""
 
 
 def spark_submit(job: Job, folder: str) -> Folder:
@@ -50,14 +51,16 @@ def spark_submit(job: Job, folder: str) -> Folder:
     if on_yarn:
         settings["spark.yarn.maxAppAttempts"] = "1"  # the next run finishes the work, and a bad file fails again
     if on_yarn and mode == "cluster" and job.variables:
-        prepare, arguments = [_SECRET_FILES.format(names=" ".join(job.variables))], "--secrets . "
+        prepare, arguments = [_SECRET_FILES.format(names=" ".join(job.required))], "--secrets . "
+        if optional := [name for name in job.variables if name not in job.required]:
+            prepare.append(_OPTIONAL_FILES.format(names=" ".join(optional)))
         files += "".join(f',"$secrets/{name}"' for name in job.variables)
     if on_kubernetes:
         settings["spark.kubernetes.container.image"] = job.needs("image", "an image with Spark and Python")
         settings["spark.jars.ivy"] = "/tmp/ivy"
     if on_kubernetes and mode == "cluster":
         settings["spark.kubernetes.file.upload.path"] = job.needs("upload_to", "a folder that the pods can read")
-        settings |= {f"spark.kubernetes.driver.secretKeyRef.{name}": f"{job.secrets}:{name}" for name in job.variables}
+        settings |= {f"spark.kubernetes.driver.secretKeyRef.{name}": f"{job.secrets}:{name}" for name in job.required}
     settings = job.over(settings)
     packages = [delta_package(version), avro_package(version), *filter(None, [settings.pop("spark.jars.packages", "")])]
     options = [
@@ -80,9 +83,11 @@ def spark_submit(job: Job, folder: str) -> Folder:
         notes.append("To schedule it, add the line in the file crontab to your own.")
     if (on_yarn or on_kubernetes) and (local := next(filter(is_local, project.folders), None)):
         notes.append(f"{local} is a local path, which that cluster is unlikely to see. Use hdfs:// or s3a://.")
-    if job.variables:
-        place = f"the Kubernetes secret {job.secrets}" if on_kubernetes and mode == "cluster" else "the environment"
-        notes.append(f"It reads {', '.join(job.variables)} from {place}.")
+    if on_kubernetes and mode == "cluster":
+        notes += [f"It reads {name} from the Kubernetes secret {job.secrets}." for name in job.required]
+        notes += job.notes_on_defaults
+    elif job.variables:
+        notes.append(f"It reads {', '.join(job.variables)} from the environment.")
     if any(path.startswith("s3a:") for path in project.folders) and "hadoop-aws" not in ",".join(packages):
         notes.append(
             "If that Spark has no S3 connector, add hadoop-aws in its Hadoop's version to spark.jars.packages."

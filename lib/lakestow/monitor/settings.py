@@ -12,6 +12,7 @@ from lakestow import __version__
 from lakestow.config.models import Project, TableSettings
 from lakestow.config.secrets import MASK, SECRET_PART, is_secret_name, masked
 from lakestow.config.section import Section
+from lakestow.config.variables import VARIABLE
 from lakestow.jvm import find_java
 
 _PACKAGES = ("pyspark", "delta-spark", "pyarrow", "pydantic")
@@ -89,8 +90,12 @@ def _masked(key: str, value: Any) -> Any:
         return [_masked(key, item) for item in value]
     if not isinstance(value, str):
         return value
-    if re.fullmatch(r"\$\{\w+\}", value):
+    if (variable := VARIABLE.fullmatch(value)) and not variable["default"]:
         return value
+    value = VARIABLE.sub(
+        lambda each: f"${{{each['name']}:-{MASK}}}" if each["default"] and is_secret_name(each["name"]) else each[0],
+        value,
+    )
     is_free = key.startswith("spark.") or ".serde_properties." in key
     if set(value) == {"*"} or (is_free and is_secret_name(key)):
         return MASK
