@@ -143,7 +143,7 @@ def test_delta_files_keep_their_key_order_and_old_ones_are_vacuumed(zone):
         assert done.deleted_files >= 6 and len([*(zone.storage / name).glob("part-*")]) == len(lows)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_delete_while_a_compaction_runs_stays(zone, monkeypatch):
     zone.configure("files", defaults={"max_batch_size": "1B"})
     for number in range(2):
@@ -172,7 +172,7 @@ def test_a_compaction_and_a_store_started_together(zone):
         other.start()
         zone.store()
         other.join()
-    assert all(each.files_before >= 2 for each in done[0].values())
+    assert {name: each.files_before >= 2 for name, each in done[0].items()} == {"delta": True, "avro": True}
     assert zone.rows("delta") == zone.rows("avro") == bag(("0",), ("1",), ("2",))
 
 

@@ -61,7 +61,7 @@ def test_commands_parse(tmp_path, monkeypatch):
     assert set(re.findall(r"(?m)(?:^|`)make ([a-z-]+)", ALL)) <= set(
         re.findall(r"(?m)^([a-z-]+):", (ROOT / "Makefile").read_text())
     )
-    assert all(ast.parse(text).body for text in blocks("python"))
+    assert blocks("python") and all(ast.parse(text).body for text in blocks("python"))
 
 
 def test_links_lead_somewhere():
@@ -81,5 +81,7 @@ def test_the_reference_is_current_and_has_the_settings_that_other_tools_map_to()
     assert PAGES[ROOT / "docs/reference.md"] == reference(), "run make format"
     assert "| None" not in reference()
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", reference()))))
-    for name in re.findall(r"\| .*? \|(.*)", PAGES[ROOT / "docs/migrating.md"]):
+    mapped = re.findall(r"\| .*? \|(.*)", PAGES[ROOT / "docs/migrating.md"])
+    assert mapped
+    for name in mapped:
         assert {part for key in re.findall(r"`([a-z][a-z_.]+)`", name) for part in key.split(".")} <= words

@@ -16,7 +16,7 @@ from model import Event, replay
 from test_land import configure
 from zones import bag, csv_line
 
-pytestmark = [pytest.mark.long, pytest.mark.faults]
+pytestmark = pytest.mark.faults
 LOAD = {("KEY-1",): ("a", "p"), ("KEY-2",): ("b", "q"), ("KEY-3",): ("c", "q")}
 EVENTS = [Event(1, "U", ("KEY-1",), ("a2", "q")), Event(2, "D", ("KEY-2",)), Event(3, "I", ("KEY-4",), ("d", "r"))]
 STORED = {"delta": {}, "hive": {"format": "parquet", "partition": {"by": ["p"]}, "grace_period": "0s"}}
@@ -58,6 +58,7 @@ def at_every_step(monkeypatch, prepare, job, finish):
     return ["x000", *tables]
 
 
+@pytest.mark.long
 @in_both
 def test_store(zone, monkeypatch, stored):
     (zone.configure_with_catalog if STORED[stored] else zone.configure)(
@@ -69,6 +70,7 @@ def test_store(zone, monkeypatch, stored):
     assert {table: zone.rows(table) for table in tables} == dict.fromkeys(tables, replay(LOAD, EVENTS))
 
 
+@pytest.mark.long
 @in_both
 def test_compact(zone, monkeypatch, stored):
     settings = {"max_batch_size": "1B", "vacuum_retention": "0s"} | (
@@ -92,6 +94,7 @@ def test_compact(zone, monkeypatch, stored):
     assert {len(list((zone.storage / table).rglob("part-*"))) for table in tables} == {1}
 
 
+@pytest.mark.long
 @in_both
 def test_erase(zone, monkeypatch, stored):
     (zone.configure_with_catalog if STORED[stored] else zone.configure)(
@@ -121,9 +124,10 @@ def test_erase(zone, monkeypatch, stored):
     assert {table: zone.rows(table) for table in tables} == dict.fromkeys(
         tables, bag(("KEY-2", "b", "q"), ("KEY-3", "c", "q"))
     )
-    assert b"KEY-1" not in zone.written_bytes()
+    assert [key for key in (b"KEY-1", b"KEY-2") if key in zone.written_bytes()] == [b"KEY-2"]
 
 
+@pytest.mark.slow
 def test_land(zone, monkeypatch, postgresql):
     configure(zone, postgresql.make("faults", "SELECT 1"))
 
@@ -144,6 +148,7 @@ def test_land(zone, monkeypatch, postgresql):
     } == dict.fromkeys(tables, (bag((1,)), 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [errno.ENOSPC, errno.EROFS])
 def test_a_full_disk_and_a_read_only_folder(zone, monkeypatch, number):
     zone.configure("dms", defaults={"keys": ["id"]})
@@ -166,6 +171,7 @@ def test_a_full_disk_and_a_read_only_folder(zone, monkeypatch, number):
     assert zone.rows("t") == replay(LOAD, EVENTS)
 
 
+@pytest.mark.long
 def test_a_landing_file_that_vanishes_or_changes_as_it_is_read(zone, monkeypatch):
     zone.configure("files")
     paths = {table: zone.land(f"{table}/1.csv", "id\n1\n2\n", at=1e9) for table in ("vanishes", "changes")}
@@ -186,6 +192,7 @@ def test_a_landing_file_that_vanishes_or_changes_as_it_is_read(zone, monkeypatch
     assert (zone.rows("vanishes"), zone.rows("changes")) == (bag(("1",), ("2",)), bag(("3",), ("4",), ("5",)))
 
 
+@pytest.mark.slow
 def test_a_load_that_grows_as_it_is_read_doubles_no_row(zone, monkeypatch):
     zone.configure("dms", tables={"t": {"keys": [], "column_names": ["v"]}})
     zone.land("S/T/LOAD00000001.csv", "a\nb\n")
@@ -204,6 +211,7 @@ def test_a_load_that_grows_as_it_is_read_doubles_no_row(zone, monkeypatch):
     assert not zone.store()["t"].files
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("at", "merges"), [("append", False), ("write", False), ("put_and_remove", False), ("put_and_remove", True)]
 )

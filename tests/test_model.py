@@ -4,12 +4,15 @@ import calendar
 import json
 from collections import Counter
 
+import pytest
+
 from model import Event, replay
 from streams import (
     COLUMNS,
     FILES,
     KEYS,
     RUNS,
+    STORED,
     STREAMS,
     Source,
     configure,
@@ -37,7 +40,12 @@ def test_replicate_streams_match_the_model(zone, stored):
             assert zone.rows(table) == sources[table].expected(), (table, run)
 
 
-@in_every_format
+_IN_CI = {"delta": [], "parquet": [pytest.mark.slow]}
+
+
+@pytest.mark.parametrize(
+    "stored", [pytest.param(each, id=name, marks=_IN_CI.get(name, [pytest.mark.long])) for name, each in STORED.items()]
+)
 def test_dms_streams_match_the_model(zone, stored):
     source, inserts = Source(4, key_updates=True), Counter()
     names = [name for name, _ in COLUMNS]

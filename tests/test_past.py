@@ -262,7 +262,10 @@ def test_a_source_table_cannot_share_the_name_of_a_history(dry_zone):
     dry_zone.configure("files", tables={"t": {"keep": ALL}})
     for name in ("t", "t_history"):
         dry_zone.land(f"{name}/1.csv", "id\n1\n")
-    assert all("would share a name" in result.error for result in dry_zone.run().values())
+    assert [name for name, result in dry_zone.run().items() if "would share a name" in result.error] == [
+        "t",
+        "t_history",
+    ]
 
 
 @pytest.mark.long
@@ -317,4 +320,4 @@ def test_settings_that_change_midway_and_reloads_without_keys(zone):
         ("x", EVER, 4),
         ("y", 4, None),
     ]
-    assert not any(b"SECRET" in path.read_bytes() for path in zone.storage.glob("secret_*/**/*.*") if path.is_file())
+    assert (zone.rows("secret"), b"SECRET" in zone.written_bytes()) == ({("1", "a"): 1}, False)

@@ -56,7 +56,9 @@ def test_random_streams_verify_in_every_kept_table_also_once_files_are_gone(zone
     assert {name: (each.state, each.rows, each.error) for name, each in verdicts(zone).items()} == {
         name: ("Same", source.expected().total(), None) for name, source in sources.items()
     }
-    for path in [*zone.landing.glob("*/LOAD00000001*"), *zone.landing.glob("*/20270102-0[278]*")]:
+    loads, changes = [*zone.landing.glob("*/LOAD00000001*")], [*zone.landing.glob("*/20270102-0[278]*")]
+    assert loads and changes
+    for path in loads + changes:
         path.unlink()
     for name, each in verdicts(zone).items():
         assert (each.state, each.rows + each.unchecked, "are gone" in each.notes[0]) == (
@@ -99,7 +101,7 @@ def test_hive_folders_keyless_tables_snapshots_mappings_and_waiting_changes(zone
     assert list(found(wrong["snap"])) == [("snap", "file removed")]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_source_database_is_compared_with(zone, postgresql):
     source = postgresql.make(
         "proof",

@@ -1,6 +1,7 @@
 """Landing zones for tests. Apart from the samples, all input is synthetic."""
 
 import gzip
+import io
 import json
 import os
 import subprocess
@@ -9,7 +10,9 @@ import zlib
 from collections import Counter
 from pathlib import Path
 
+import fastavro
 import pyarrow as pa
+import pyarrow.orc
 import pyarrow.parquet
 import pytest
 import yaml
@@ -150,10 +153,22 @@ class Zone:
         )
 
     def written_bytes(self):
-        """All that lakestow wrote, with Parquet decoded."""
+        """All that lakestow wrote, with Parquet, ORC, Avro and gzip decoded."""
         files = [path for path in self.storage.rglob("*") if path.is_file()]
-        decoded = [str(pyarrow.parquet.read_table(path).to_pylist()) for path in files if path.suffix == ".parquet"]
-        return b"".join(path.read_bytes() for path in files) + "".join(decoded).encode()
+        assert files, "nothing was written, so there is nothing to search"
+        return b"".join(path.read_bytes() + _decoded(path) for path in files)
+
+
+def _decoded(path):
+    """By its first bytes, since Hive's files need have no extension."""
+    content = path.read_bytes()
+    if content.startswith(b"PAR1"):
+        return str(pyarrow.parquet.ParquetFile(path).read().to_pylist()).encode()
+    if content.startswith(b"ORC"):
+        return str(pyarrow.orc.read_table(path).to_pylist()).encode()
+    if content.startswith(b"Obj\x01"):
+        return str(list(fastavro.reader(io.BytesIO(content)))).encode()
+    return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else b""
 
 
 def as_arrow(frame):
