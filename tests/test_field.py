@@ -205,6 +205,7 @@ def damaged_commit(t, folder, damage, fault):
     yield
     commit = max((folder / "_delta_log").glob("*.json"))
     commit.write_text(damage(commit.read_text()))
+    t.zone.land(f"../storage/_lakestow/permits/{t.name}/left_by_the_power_cut", "")
     t.changes(HOUR, "U,2,z")
     assert f"{commit} is damaged: it is {fault}" in (yield).error
     t.holds((yield {"reload": True}), (1, "b"), (2, "z"))

@@ -31,6 +31,11 @@ class Journal:
     def state(self) -> TableState:
         return self._ledger.state
 
+    @property
+    def state_if_committed(self) -> TableState:
+        """The state that an open batch leads to. A rebuild writes another table than the present state has."""
+        return self._ledger.open.after if self._ledger.open else self.state
+
     def next_number(self) -> int:
         return self._ledger.next_number()
 
@@ -91,8 +96,7 @@ class Journal:
     def recover(self, open_table: Callable[[TableState, Kind], Table], log: ChangeLog) -> None:
         """Closes a batch that was left open as it was recorded, if it committed. If not, its files are
         still pending."""
-        batch = self._ledger.open
-        state = batch.after if batch else self.state  # a rebuild writes another table
+        batch, state = self._ledger.open, self.state_if_committed
         for kind in {*state.keep, *state.outputs}:
             open_table(state, kind).recover()
         if batch:
@@ -123,7 +127,7 @@ class Journal:
 
     def _note_computed(self) -> None:
         """A purge must know what stored values were computed from, after the setting has changed too."""
-        state, known = self._ledger.open.after if self._ledger.open else self.state, self._ledger.computed_from
+        state, known = self.state_if_committed, self._ledger.computed_from
         if state.recipe.get("computed") == digest_of(self._computed):
             for name, sources in computed_from(self._computed, state.schema.columns).items():
                 known[name] = sorted({*known.get(name, ()), *sources})

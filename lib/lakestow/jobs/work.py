@@ -35,7 +35,8 @@ from lakestow.state.ledger import Reflects, TableState
 from lakestow.state.runs import TableResult
 from lakestow.statements import statement
 from lakestow.storage.delta import DeltaTable
-from lakestow.storage.delta_address import own_table
+from lakestow.storage.delta_address import is_name, own_table
+from lakestow.storage.delta_commits import DamagedCommitError, fingerprint, remove_from
 from lakestow.storage.log import ChangeLog
 from lakestow.storage.table import Hints, Table, make_room
 
@@ -250,8 +251,25 @@ def open_work(run: Run, table: LandingTable, journal: Journal, result: TableResu
     spark, tables = run.spark(table.name), Tables(run.project, table, journal.check_lease, run.options.reload)
     work = Work(spark, tables, journal, result, run.options)
     if not run.options.dry_run:
+        _check_last_commits(work)
         journal.recover(partial(tables.open, spark), work.log_of(journal.state))
     return work
+
+
+def _check_last_commits(work: Work) -> None:
+    """A power cut leaves both an open batch and a damaged commit, and the commit comes first."""
+    state = work.journal.state_if_committed
+    tables = [work.tables.open(work.spark, state, kind) for kind in state.outputs]
+    for table in [*tables, work.log_of(state).table]:
+        if not isinstance(table, DeltaTable) or is_name(table.path):
+            continue
+        try:
+            fingerprint(table.address, table.version())
+        except DamagedCommitError as damaged:
+            if not work.options.reload:
+                raise
+            work.journal.check_lease()
+            remove_from(damaged.path)
 
 
 def having(state: TableState, pieces: list[Piece], columns: Columns) -> TableState:

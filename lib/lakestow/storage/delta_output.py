@@ -20,7 +20,6 @@ from lakestow.storage.compaction.bins import Compacted, Policy
 from lakestow.storage.compaction.delta import compact_delta, vacuum
 from lakestow.storage.delta import DeltaTable, is_delta_table
 from lakestow.storage.delta_address import creating
-from lakestow.storage.delta_commits import fingerprint
 from lakestow.storage.delta_files import live_files
 from lakestow.storage.partitions import Partitioner
 from lakestow.storage.purging import purge_delta
@@ -63,7 +62,6 @@ class DeltaOutput(DeltaTable):
     def _fail_open_transactions(self) -> None:
         """Delta refuses the commit of any transaction that began before the table's properties changed."""
         if self.exists():
-            fingerprint(self.address, self.version())  # refuses a torn commit, on top of which nothing may go
             execute(self.spark, f"ALTER TABLE {self.name} SET TBLPROPERTIES ('lakestow.fence' = '{time.time_ns()}')")
 
     def compact(self, policy: Policy, keys: list[str]) -> Compacted:
