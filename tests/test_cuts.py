@@ -45,6 +45,7 @@ def t(dry_zone):
     [
         pytest.param([], None, id="no files"),
         pytest.param([(-100, -95)], 5, id="one on time"),
+        pytest.param([(-5060, -5000), (-600, 0)], 600, id="one that was open for longer"),
         pytest.param([(-9000, 0)], None, id="one late, or in another zone"),
         pytest.param([(9000, 0)], -9000, id="one east of UTC"),
         pytest.param([(-9000, 0), (-8900, 1), (-8800, 2)], None, id="one copy"),

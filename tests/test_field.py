@@ -165,7 +165,7 @@ def slow_change_file_corrected_after_the_load_has_expired(t):
     t.changes(2 * HOUR, "U,1,right", landed=HOUR)
     t.holds((yield), (1, "right"), (2, "b"))
     t.changes(2 * HOUR, "U,2,right", landed=MINUTE)
-    assert "was corrected. But " in (yield).error
+    assert "no longer holds some changes" in (yield).error
 
 
 @story("dms", **HEADERLESS)
@@ -224,6 +224,52 @@ def slow_commit_cut_at_a_line_end(t):
 @story("dms", **HEADERLESS)
 def slow_commit_of_the_change_log_cut_short(t):
     yield from damaged_commit(t, t.zone.storage / f"_lakestow/changes/{t.name}/0", lambda text: text[:-9], "cut short")
+
+
+@story("dms", landing={"timestamp_column": "at"}, **HEADERLESS)
+def slow_commit_times_west_of_utc_that_show_only_after_a_reload(t):
+    t.load(",1,a", ",2,b", age=2 * DAY)
+    yield
+    t.load(",1,a2", ",2,c", age=3 * HOUR)
+    yield
+    t.changes(2 * HOUR, f"U,{committed(2 * HOUR, zone=-5)},1,paid")
+    assert "another zone than UTC" in (yield).error
+    t.changes(HOUR, f"D,{committed(HOUR, zone=-5)},2,")
+    t.holds((yield), (1, "paid"))
+
+
+@story("dms", **HEADERLESS)
+def slow_reload_that_is_stored_before_the_rest_of_its_copy(t):
+    t.load("1,a", "2,b", age=2 * DAY)
+    t.changes(90 * MINUTE, "U,2,on time")
+    yield
+    t.load("3,d", "1,a", "2,b")
+    yield
+    t.changes(2 * HOUR, "U,1,paid", landed=58 * MINUTE)
+    assert "named before the reload" in (yield).error
+    t.holds((yield {"answer": "apply"}), (1, "paid"), (2, "on time"), (3, "d"))
+    assert t.is_verified()
+
+
+@story("dms", **HEADERLESS)
+def slow_source_restored_to_its_first_load(t):
+    t.load("1,a", "2,a", age=2 * DAY)
+    changes = t.changes(DAY, "D,1,", "U,2,mistake")
+    yield
+    changes.unlink()
+    t.load("1,a", "2,a")
+    assert "written again with the same content" in (yield).error
+    t.holds((yield {"answer": "skip"}), (1, "a"), (2, "a"))
+
+
+@story("dms", **HEADERLESS)
+def slow_someone_elses_delete_that_is_undone(t):
+    t.load("1,a", "2,a", age=3 * HOUR)
+    yield
+    t.zone.spark.sql(f"DELETE FROM delta.`{t.stored}` WHERE id = '2'")
+    t.zone.spark.sql(f"RESTORE delta.`{t.stored}` TO VERSION AS OF 0")
+    t.changes(HOUR, "U,1,b")
+    t.holds((yield), (1, "b"), (2, "a"))
 
 
 @pytest.mark.parametrize("name", stories_in(globals()))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from lakestow import api
 from lakestow.changes.new_logs import Contradiction, log_starts
 from lakestow.landing.producers.sink_names import offset_gaps, sink_name, topic_of
 from scenarios import DAY, HOUR, MINUTE, committed, event, mysql, postgres, snapshot, stamp, stories_in, story
@@ -132,7 +133,7 @@ def postgres_incremental_snapshot(t):
 
 @story("debezium")
 def slow_incremental_snapshot_with_no_position(t):
-    unplaced = {"connector": "mysql", "file": "", "pos": 0, "snapshot": "incremental"}
+    unplaced = {"connector": "mysql", "file": "", "pos": 0, "snapshot": "incremental", "ts_ms": 0}
     t.events(
         0, mysql("c", 1, "stale", 3 * HOUR, 3, 100), *(event("r", key, "read", 2 * HOUR, **unplaced) for key in (1, 2))
     )
@@ -218,6 +219,82 @@ def slow_sink_that_writes_a_name_again(t):
     yield
     t.events(0, postgres("c", 2, "b", HOUR, 950))
     t.holds((yield), (1, "a"), (2, "b"))
+
+
+@story("debezium")
+def slow_replay_after_a_later_snapshot(t):
+    def changes(sent):
+        return [postgres("u", 1, "stale", 9 * HOUR, 60, sent=sent), postgres("c", 4, "gone", 9 * HOUR, 70, sent=sent)]
+
+    t.events(0, *snapshot(dict.fromkeys((1, 2, 3), "a"), DAY, 50), *changes(sent=9 * HOUR))
+    t.events(5, *snapshot(dict.fromkeys((1, 2, 3), "b"), 2 * HOUR, 900))
+    yield {"answer": "whole"}
+    t.events(8, *changes(sent=HOUR))
+    result = yield
+    t.holds(result, (1, "b"), (2, "b"), (3, "b"))
+    assert result.notes == ["Changes that are older than the last reload were passed over: 2."]
+
+
+@story("debezium")
+def slow_failover_after_a_truncate_in_another_partition(t):
+    t.events(500, postgres("c", 1, "a", 9 * HOUR, 900), postgres("t", None, None, 8 * HOUR, 950))
+    t.put("topics/x/db.public.{t}+1+0000000020.json", postgres("c", 2, "new", HOUR, 100))
+    t.holds((yield), (2, "new"))
+
+
+@story("debezium")
+def slow_failover_to_a_new_kafka(t):
+    t.events(500, mysql("c", 1, "old", DAY, 412, 100, sent=DAY - 1))
+    yield
+    t.events(0, mysql("u", 1, "new", HOUR, 3, 100, sent=HOUR - 1))
+    t.holds((yield), (1, "new"))
+
+
+@story("debezium")
+def slow_lock_wait_just_as_a_failover_shows(t):
+    t.events(0, mysql("c", 1, "old", 9 * HOUR, 412, 100), mysql("c", 2, "a", 3 * HOUR, 3, 50))
+    t.events(
+        2, mysql("u", 1, "new", HOUR, 3, 100), mysql("u", 2, "b", HOUR, 3, 200), mysql("u", 2, "c", HOUR + 2, 3, 300)
+    )
+    t.holds((yield), (1, "new"), (2, "c"))
+
+
+@story("debezium", keep=ALL)
+def slow_compressed_transaction_that_sets_a_row_back(t):
+    def changes(key, *values, sent=HOUR):
+        return [mysql("u", key, value, HOUR, 3, 500, sent=sent) for value in values]
+
+    t.events(0, *changes(1, "free", "busy"), *changes(2, "free", "busy"))
+    assert api.plan(t.zone.project, t.zone.spark, tables=t.name).tables[0].error is None
+    yield
+    t.events(4, *changes(1, "free"), *changes(2, "free", sent=MINUTE))
+    t.holds((yield), (1, "free"), (2, "busy"))
+    assert [value for value, _ in t.versions(1)] == ["free", "busy", "free"]
+    assert t.is_verified()
+
+
+@story("debezium")
+def slow_corrected_event(t):
+    t.events(0, postgres("c", 1, "a", 3 * HOUR, 10))
+    t.events(1, postgres("d", 1, None, 2 * HOUR, 20))
+    yield
+    t.events(1, postgres("c", 2, "b", 2 * HOUR, 21), age=30 * MINUTE)
+    t.holds((yield), (1, "a"), (2, "b"))
+
+
+@story("debezium")
+def slow_sink_that_ends_a_file_earlier_after_a_restart(t):
+    expired, changes = (
+        t.events(0, postgres("c", 1, "a", DAY, 10)),
+        [postgres("c", n, "a", HOUR, n * 10) for n in (2, 3)],
+    )
+    t.events(1, *changes)
+    yield
+    expired.unlink()
+    t.events(1, changes[0], age=30 * MINUTE)
+    yield
+    t.events(2, changes[1])
+    t.holds((yield), (1, "a"), (2, "a"), (3, "a"))
 
 
 @pytest.mark.parametrize("name", stories_in(globals()))

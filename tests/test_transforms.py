@@ -18,7 +18,7 @@ def changes(spark, *rows):
 
     return spark.sql(
         "SELECT 1 stow_batch, stow_op, stow_position, stow_file, int(id) id, string(a) a, string(b) b, "
-        "CAST(NULL AS timestamp) stow_changed_at, "
+        "CAST(NULL AS timestamp) stow_changed_at, CAST(NULL AS timestamp) stow_written_at, "
         f"CAST(stow_absent AS array<string>) stow_absent FROM VALUES {', '.join(spelled(*row) for row in rows)} "
         "t(stow_op, stow_position, stow_file, id, a, b, stow_absent)"
     )

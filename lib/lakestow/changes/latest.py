@@ -5,7 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lakestow import sql
-from lakestow.changes.record import ABSENT, CHANGED_AT, FILE, OP, POSITION, Schema, source_position
+from lakestow.changes.record import (
+    ABSENT,
+    CHANGED_AT,
+    FILE,
+    OP,
+    POSITION,
+    WRITTEN_AT,
+    Schema,
+    sequence_of,
+    source_position,
+)
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -28,7 +38,28 @@ def distinct_changes(changes: DataFrame, schema: Schema, prefer: str = POSITION)
     if schema.keys:  # one shuffle then serves these windows and the ones that follow
         changes = changes.repartition(*map(sql.name, schema.keys))
     numbered = changes.selectExpr("*", f"{occurrence} AS stow_occurrence")
-    return _first_of_each(numbered, f"{identity}, stow_occurrence", prefer).drop("stow_occurrence")
+    is_first = f"row_number() OVER (PARTITION BY {identity}, stow_occurrence ORDER BY {prefer}) = 1"
+    marked = numbered.selectExpr("*", f"{is_first} AS stow_first")
+    is_kept = f"stow_first OR {_sets_a_row_back(schema)}" if schema.keys else "stow_first"
+    kept = marked.selectExpr("*", f"{is_kept} AS stow_kept").where("stow_kept")
+    return kept.drop("stow_occurrence", "stow_first", "stow_kept")
+
+
+def _sets_a_row_back(schema: Schema) -> str:
+    """SQL: what looks like a repeat is the end of a compressed MySQL transaction, which gives a row earlier values.
+
+    All its changes have one position, so in the next file such a change looks like the first. A replay is sent later.
+    """
+    transaction = f"OVER (PARTITION BY {sql.names(schema.keys)}, {sequence_of()})"
+    from_mysql = f"split_part({POSITION}, ' ', 3) != ''"
+    digest = f"IF({from_mysql}, xxhash64({OP}, to_json({row_values(schema)})), NULL)"
+    return sql.all_of(
+        [
+            f"{POSITION} = max({POSITION}) {transaction}",
+            f"{WRITTEN_AT} <= min({WRITTEN_AT}) {transaction} + INTERVAL 10 SECONDS",
+            f"{digest} != max_by({digest}, IF(stow_first, {POSITION}, NULL)) {transaction}",
+        ]
+    )
 
 
 def with_keys_of(rows: DataFrame, others: DataFrame, schema: Schema, how: str = "left_semi") -> DataFrame:

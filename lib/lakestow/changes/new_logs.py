@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lakestow import sql
 from lakestow.changes.order import ORDER_TIME, STAGE_LENGTH
-from lakestow.changes.record import OP, Schema, delivery_of, is_sequenced, sequence_of
+from lakestow.changes.record import CHANGED_AT, OP, WRITTEN_AT, Schema, delivery_of, is_sequenced, sequence_of
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 _AT_ONCE = 1000  # contradictions; any others are found by the next look
 _LATEST_TABLE_WIDE = 50
+_LONG_AFTER = 600_000_000  # microseconds, longer than a truncate waits for its lock
+_POSITION = f"substring({sequence_of()}, {STAGE_LENGTH} + 1)"
 
 
 class Contradiction(NamedTuple):
@@ -26,6 +28,7 @@ class Contradiction(NamedTuple):
 
     earlier: int
     later: int
+    position: str = ""  # of the earlier one
 
 
 def log_starts(found: Iterable[Contradiction]) -> list[int]:
@@ -35,6 +38,13 @@ def log_starts(found: Iterable[Contradiction]) -> list[int]:
         if not starts or starts[-1] <= pair.earlier:
             starts.append(pair.later)
     return starts
+
+
+def earliest_start(changes: DataFrame, found: Contradiction) -> Contradiction:
+    """Moves the later time back to that of the new log's first change, of any key."""
+    after = f"{ORDER_TIME} > {found.earlier}L AND {is_sequenced()} AND {_POSITION} < {sql.literal(found.position)}"
+    (first,) = changes.where(after).selectExpr(f"min({ORDER_TIME})").collect()[0]
+    return found._replace(later=min(found.later, first or found.later))
 
 
 def contradictions(changes: DataFrame, schema: Schema, table_wide: bool) -> list[Contradiction]:
@@ -49,7 +59,7 @@ def contradictions(changes: DataFrame, schema: Schema, table_wide: bool) -> list
         return []
     both = pairs[0].unionByName(pairs[1]) if len(pairs) > 1 else pairs[0]
     first = both.orderBy(expr("later"), expr("-earlier")).limit(_AT_ONCE)
-    return [Contradiction(row.earlier, row.later) for row in first.collect()]
+    return [Contradiction(*row) for row in first.collect()]
 
 
 def _witnesses(changes: DataFrame, schema: Schema) -> DataFrame:
@@ -60,43 +70,56 @@ def _witnesses(changes: DataFrame, schema: Schema) -> DataFrame:
     told = changes.where(is_sequenced()).selectExpr(
         *keys,
         f"{OP} AS op",
-        f"substring({sequence_of()}, {STAGE_LENGTH} + 1) AS position",
+        f"{_POSITION} AS position",
         f"{ORDER_TIME} AS time",
         f"{delivery_of()} AS delivery",
+        f"unix_micros(nullif({WRITTEN_AT}, {CHANGED_AT})) AS sent",  # where the producer says when it sent the change
     )
     told = told.where("time IS NOT NULL AND delivery != ''")
     if schema.keys:  # one shuffle then serves the window too
         told = told.repartition(*_keys(schema))
     # A snapshot counts once, from its first row's time. It may be spread over partitions, so up to its last offset.
     return told.groupBy(*_keys(schema), "op", "position", expr("IF(op = 'L', NULL, time) AS own_time")).agg(
-        expr("min(time) AS time"), expr("IF(op = 'L', max(delivery), min(delivery)) AS delivery")
+        expr("min(time) AS time"),
+        expr("min(sent) AS sent"),
+        expr("IF(op = 'L', max(delivery), min(delivery)) AS delivery"),
     )
 
 
 def _within_keys(witnesses: DataFrame, schema: Schema) -> DataFrame:
-    before = (
-        f"PARTITION BY {', '.join(_keys(schema))} ORDER BY delivery ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
-    )
+    """Delivery goes by the files, or by the times of sending: a new Kafka's offsets begin again too."""
+
+    def highest_before(order: str) -> str:
+        rows = "ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
+        window = f"PARTITION BY {', '.join(_keys(schema))} ORDER BY {order} NULLS LAST, delivery {rows}"
+        return f"IF({order} IS NULL, NULL, max(struct(position, time)) OVER ({window}))"
+
     compared = witnesses.where("op NOT IN ('L', 'T')").selectExpr(
-        "position", "time", f"max(struct(position, time)) OVER ({before}) AS highest"
+        "position", "time", f"array({highest_before('delivery')}, {highest_before('sent')}) AS before"
     )
-    contradicted = compared.where("highest.position > position AND highest.time < time")
-    return contradicted.selectExpr("highest.time AS earlier", "time AS later")
+    contradicted = compared.selectExpr("position", "time", "explode(before) AS highest").where(
+        "highest.position > position AND highest.time < time"
+    )
+    return contradicted.selectExpr("highest.time AS earlier", "time AS later", "highest.position AS position")
 
 
 def _across_keys(witnesses: DataFrame) -> DataFrame:
     from pyspark.sql.functions import expr
 
-    events = witnesses.selectExpr("struct(op, position, time, delivery) AS event")
+    events = witnesses.selectExpr("struct(op, position, time, delivery, sent) AS event")
     marks = events.where("event.op IN ('L', 'T')").orderBy(expr("-event.time")).limit(_LATEST_TABLE_WIDE)
     pairs = events.crossJoin(marks.selectExpr("event AS mark").hint("broadcast")).selectExpr(
         "IF(event.time < mark.time, event, mark) AS first", "IF(event.time < mark.time, mark, event) AS second"
     )
-    contradicted = "first.time < second.time AND first.delivery < second.delivery AND first.position > second.position"
+    # The two may be in different partitions, whose offsets say nothing of each other.
+    is_later = (
+        f"first.delivery < second.delivery OR first.sent < second.sent OR first.time + {_LONG_AFTER} < second.time"
+    )
+    contradicted = f"first.time < second.time AND ({is_later}) AND first.position > second.position"
     # A transaction that was open when a snapshot began follows it, with lower positions.
     open_at_snapshot = "first.op = 'L' AND second.op != 'L'"
     return pairs.where(f"{contradicted} AND NOT ({open_at_snapshot})").selectExpr(
-        "first.time AS earlier", "second.time AS later"
+        "first.time AS earlier", "second.time AS later", "first.position AS position"
     )
 
 

@@ -43,12 +43,22 @@ _MYSQL_LENGTH = _UP_TO_ROW + len(_ANY_ROW)
 
 
 @dataclass(frozen=True)
+class SentBefore:
+    """How far a stream had got when it began a later snapshot."""
+
+    begun: int
+    last_commit: int
+    highest: str  # the highest sequence
+
+
+@dataclass(frozen=True)
 class SourceOrder:
     """What has been found out about a source's order. Times are in microseconds."""
 
     new_logs: list[int] = field(default_factory=list)  # the commit time at which each began
     filtered: dict[str, int] = field(default_factory=dict)  # when each partial snapshot began, by its position
     whole: list[str] = field(default_factory=list)  # the positions of the later snapshots that hold every row
+    sent_before: list[SentBefore] = field(default_factory=list)  # one for each later snapshot
 
 
 def placed(changes: DataFrame, order: SourceOrder, schema: Schema, from_debezium: bool) -> DataFrame:
@@ -57,6 +67,8 @@ def placed(changes: DataFrame, order: SourceOrder, schema: Schema, from_debezium
         changes = _with_filtered_snapshots(changes, order, schema)
     if from_debezium:
         changes = _changed(changes, {POSITION: _mysql_row_last()})
+    if order.sent_before:
+        changes = _changed(changes, {WRITTEN_AT: _first_sent(order.sent_before)})
     if not order.new_logs and not order.filtered:
         return changes
     after_failover = _last_begun(order.new_logs, ORDER_TIME)
@@ -84,6 +96,21 @@ def _mysql_row_last() -> str:
     is_mysql += f" AND {sequence_of()} RLIKE '^[0-9]+$'"
     moved = f"concat(left({POSITION}, {_UP_TO_ROW}), '{_ANY_ROW} ', {delivery_of()}, ' ', {row})"
     return f"IF({is_mysql}, {moved}, {POSITION})"
+
+
+def _first_sent(snapshots: list[SentBefore]) -> str:
+    """SQL: a change that a restart sends again after a snapshot still counts as sent before it."""
+    sequence = without_log(sequence_of())
+    is_change = f"{OP} != 'L' AND {is_sequenced()}"
+    replayed = (
+        (
+            f"{is_change} AND unix_micros({CHANGED_AT}) <= {each.last_commit}L"
+            f" AND {sequence} <= {without_log(sql.literal(each.highest))}",
+            f"least({WRITTEN_AT}, timestamp_micros({each.begun - 1}L))",
+        )
+        for each in sorted(snapshots, key=lambda each: each.begun)
+    )
+    return sql.first_of(replayed, WRITTEN_AT)
 
 
 def _with_filtered_snapshots(changes: DataFrame, order: SourceOrder, schema: Schema) -> DataFrame:

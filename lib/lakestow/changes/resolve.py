@@ -34,6 +34,7 @@ class Clocks:
     names: float = 0  # the times in its files' names
     commits: float | None = None  # None if its changes have no commit times
     known: bool = True  # False until the files have shown how far their names are behind
+    commits_known: bool = True  # and their commit times
 
     @property
     def own(self) -> float:

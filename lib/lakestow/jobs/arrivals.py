@@ -7,7 +7,7 @@ from lakestow.landing.clocks import HOUR, FileTimes, named_in_repeated_hour
 from lakestow.landing.source import LandingFile, LandingTable, name_order, name_time
 from lakestow.state.ledger import FileRecord
 
-NAMED_BY_TIME = ("replicate", "dms")  # the producers whose change files are
+NAMED_BY_TIME = ("replicate", "dms")  # these producers put the time in the names of their change files
 
 
 def with_arrivals(table: LandingTable, records: dict[str, FileRecord]) -> LandingTable:

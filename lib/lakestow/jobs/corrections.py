@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from lakestow import sql
 from lakestow.changes.latest import row_values, with_keys_of
-from lakestow.changes.record import FILE, OP, Schema, is_sequenced, source_position
+from lakestow.changes.record import CHANGED_AT, FILE, OP, WRITTEN_AT, Schema, is_sequenced, source_position
+from lakestow.errors import LakestowError
 from lakestow.jobs.restart import gone_files
 from lakestow.jobs.table_plan import TablePlan
 from lakestow.jobs.work import Work, columns_of
@@ -37,7 +38,7 @@ def mark_corrected(work: Work, plan: TablePlan) -> None:
     log = work.log_of(state).read(schema)
     now = log.limit(0) if batch.records is None else batch.changes(set_aside(batch.records, source)[0])
     now = sql.fenced(now, *now.columns)
-    can_start_again = not gone_files(source, state)
+    gone = gone_files(source, state)
 
     for name in rewritten:
         record = state.files[name]
@@ -46,12 +47,17 @@ def mark_corrected(work: Work, plan: TablePlan) -> None:
         lost = _lacking(before, now, schema)
         if lost.isEmpty() and not may_be_trimmed:
             continue
-        # A sink whose offsets begin again writes other events under the old names.
-        if producer == "debezium" and not _share_a_position(before, now):
+        if producer == "debezium" and _is_next_delivery(before, now):
             continue
-        if can_start_again or not schema.keys or not with_keys_of(lost, now, schema, "left_anti").isEmpty():
+        if not gone:
             work.journal.record(replace(state, files=state.files | {name: replace(record, corrected=True)}))
             return
+        if not schema.keys or not with_keys_of(lost, now, schema, "left_anti").isEmpty():
+            raise LakestowError(
+                f"{name} no longer holds some changes that were stored from it. The table cannot start again without "
+                f"them, since {gone[0]} is gone. Nothing was applied. Land those changes again, restore the files that "
+                "are gone, or reload the table from the source and run store --reload-from TIME."
+            )
 
 
 def _lacking(before: DataFrame, now: DataFrame, schema: Schema) -> DataFrame:
@@ -61,6 +67,11 @@ def _lacking(before: DataFrame, now: DataFrame, schema: Schema) -> DataFrame:
     return before.selectExpr(*columns).exceptAll(now.selectExpr(*columns))
 
 
-def _share_a_position(before: DataFrame, now: DataFrame) -> bool:
-    old, new = (rows.where(is_sequenced()).selectExpr(source_position()) for rows in (before, now))
-    return not old.intersect(new).isEmpty()
+def _is_next_delivery(before: DataFrame, now: DataFrame) -> bool:
+    """A sink whose offsets begin again writes later events under the old names. So may a job that has no offsets."""
+    last, sequenced = before.selectExpr(f"max(unix_micros({WRITTEN_AT}))", f"any({is_sequenced()})").collect()[0]
+    if not sequenced:
+        return True
+    old, new = (rows.selectExpr(source_position(), CHANGED_AT) for rows in (before, now))
+    (first,) = now.selectExpr(f"min(unix_micros({WRITTEN_AT}))").collect()[0]
+    return first is not None and first > last and old.intersect(new).isEmpty()

@@ -15,6 +15,10 @@ from lakestow.state.ledger import TableState
 
 _ONE_COPY = 900  # seconds within which files may have been copied here together
 _LONG_BEFORE = 2 * 24 * HOUR
+BEFORE_OR_AFTER: dict[Reply, str] = {
+    "apply": "If these changes were made after the reload began",
+    "skip": "If they were made before it, so that it holds them",
+}
 
 
 def with_clocks(reload: Reload, table: LandingTable, state: TableState) -> Reload:
@@ -22,7 +26,7 @@ def with_clocks(reload: Reload, table: LandingTable, state: TableState) -> Reloa
     if reload.is_dated_by_producer:
         return reload
     behind = shown_distance(change_times(table, state.files), reload.cut)
-    return replace(reload, clocks=Clocks(names=behind or 0, known=behind is not None))
+    return replace(reload, clocks=Clocks(names=behind or 0, known=behind is not None, commits_known=False))
 
 
 def with_sure_cut(reload: Reload, table: LandingTable, state: TableState, answer: Reply | None) -> Reload:
@@ -30,12 +34,12 @@ def with_sure_cut(reload: Reload, table: LandingTable, state: TableState, answer
     if reload.is_dated_by_producer:
         return reload
     times, clocks = change_times(table, state.files), reload.clocks
-    first_load = min(piece.file.info.modified for piece in reload.pieces)
+    loaded = [piece.file.info.modified for piece in reload.pieces]
     old_load = max((record.modified for record in state.files.values() if record.is_load), default=0)
 
     def came_with_it(file: FileTimes) -> bool:
         came_with_old_load = file.name in state.files and file.landed <= old_load + _ONE_COPY
-        return first_load - _ONE_COPY <= file.landed <= reload.last_modified + _ONE_COPY and not came_with_old_load
+        return _came_with(file, loaded) and not came_with_old_load
 
     late = _late_and_before(times, reload.cut, clocks)
     doubtful = [file for file in late if came_with_it(file) or _may_be_in_another_zone(file, reload.cut, clocks)]
@@ -45,21 +49,44 @@ def with_sure_cut(reload: Reload, table: LandingTable, state: TableState, answer
     return replace(reload, cut=cut, clocks=replace(clocks, known=True))
 
 
-def with_sure_last_cut(table: LandingTable, state: TableState, answer: Reply | None) -> TableState:
-    """The same after a reload that came before any change file had shown the zone of the names."""
+def with_sure_last_cut(table: LandingTable, state: TableState, pending: Pending, answer: Reply | None) -> TableState:
+    """Asks the same about change files that land once the reload is stored."""
     cut, clocks = state.horizon.cut, state.horizon.clocks
-    if cut is None or clocks.known:
+    loads = [record for record in state.files.values() if record.is_load and record.in_force]
+    if cut is None or not pending.pieces or any(record.twin for record in loads):
         return state
     times = change_times(table, state.files)
+    if not clocks.known and (behind := shown_distance(times, cut)) is not None:
+        clocks = replace(clocks, names=behind, known=True)
     late = [file for file in _late_and_before(times, cut, clocks) if file.name not in state.files]
-    doubtful = [file for file in late if _may_be_in_another_zone(file, cut, clocks)]
-    if not doubtful:
-        return state
-    if (behind := shown_distance(times, cut)) is None:
-        cut = _answered_cut(table, doubtful, times, cut, clocks, answer)
-    clocks = replace(clocks, names=behind or 0, known=True)
-    epochs = [*state.epochs[:-1], replace(state.epochs[-1], cut=cut, clocks=clocks)]
+    loaded = [record.written for record in loads]
+    if doubtful := [file for file in late if _came_with(file, loaded) or _may_be_in_another_zone(file, cut, clocks)]:
+        cut, clocks = _answered_cut(table, doubtful, times, cut, clocks, answer), replace(clocks, known=True)
+    return with_last_cut(state, cut, clocks)
+
+
+def with_last_cut(state: TableState, cut: float, clocks: Clocks) -> TableState:
+    """The state in which the reload that is stored has this cut."""
+    last = state.epochs[-1]
+    epochs = [*state.epochs[:-1], replace(last, cut=cut, clocks=clocks) if last.cut == state.horizon.cut else last]
     return replace(state, horizon=replace(state.horizon, cut=cut, clocks=clocks), epochs=epochs)
+
+
+def load_written_again(table: LandingTable, state: TableState, pending: Pending) -> tuple[float, HeldBackError] | None:
+    """When a load came again unchanged, and the question, if the change files since the first time have all gone."""
+    landing, present = table.settings.landing, {file.name for file in table.source.files}
+    loads = {name for name, record in state.files.items() if record.is_load and record.in_force} & present
+    if not loads or not loads <= pending.touched.keys() or landing.files_expire or landing.retention is not None:
+        return None
+    changes = {name for name, record in state.files.items() if record.in_force and not record.is_load}
+    if not changes or changes & present or all(state.files[name].expired for name in changes):
+        return None
+    seen = "The load was written again with the same content, and the change files that followed it are gone."
+    answers: dict[Reply, str] = {
+        "skip": "If it is a reload, as of a source that was restored, so that those changes must be undone",
+        "apply": "If it was only copied, so that they stay applied",
+    }
+    return min(pending.touched[name].modified for name in loads), question(table.name, seen, answers)
 
 
 def changes_long_before_the_load(
@@ -100,6 +127,10 @@ def _late_and_before(times: list[FileTimes], cut: float, clocks: Clocks) -> list
     return [file for file in times if file.own + clocks.names < cut and file.distance - clocks.names > TOLERANCE]
 
 
+def _came_with(file: FileTimes, loaded: list[float]) -> bool:
+    return bool(loaded) and min(loaded) - _ONE_COPY <= file.landed <= max(loaded) + _ONE_COPY
+
+
 def _may_be_in_another_zone(file: FileTimes, cut: float, clocks: Clocks) -> bool:
     return not clocks.known and file.landed >= cut and file.distance <= FURTHEST_ZONE
 
@@ -121,11 +152,7 @@ def _answered_cut(
         f"{_named(doubtful)} named before the reload ({spelled_time(cut + table.settings.reload_overlap)}), but "
         "landed with it or after it. The reload may have been copied here late, or the names may be in another zone."
     )
-    answers: dict[Reply, str] = {
-        "apply": "If these changes were made after the reload began",
-        "skip": "If they were made before it, so that it holds them",
-    }
-    raise question(table.name, seen, answers)
+    raise question(table.name, seen, BEFORE_OR_AFTER)
 
 
 def _named(files: list[FileTimes]) -> str:

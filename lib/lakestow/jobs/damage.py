@@ -39,8 +39,8 @@ def guarding(work: Work) -> Iterator[None]:
     if options.dry_run:
         yield
         return
-    left = journal.left
-    journal.begin_writing()
+    left = _last_commits(work) if is_sound else journal.left
+    journal.begin_writing(left)
     try:
         yield
     except Exception:
@@ -73,7 +73,6 @@ def _is_sound(work: Work) -> bool:
         check_tables(work, repair=False)  # the commits may be lakestow's own, and the ledger an old one
         if work.options.answer != "accept":
             raise
-        work.journal.finish_writing(_last_commits(work))
     return True
 
 

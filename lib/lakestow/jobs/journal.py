@@ -69,9 +69,9 @@ class Journal:
     def is_writing(self) -> bool:
         return self._ledger.writing
 
-    def begin_writing(self) -> None:
-        self._ledger.writing = True
-        if self._ledger.left:
+    def begin_writing(self, left: dict[str, LastCommit]) -> None:
+        self._ledger.left, self._ledger.writing = left, True
+        if left:
             self._save()
 
     def finish_writing(self, left: dict[str, LastCommit]) -> None:

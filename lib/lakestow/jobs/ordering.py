@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from lakestow import sql
 from lakestow.changes.latest import row_values, with_keys_of
-from lakestow.changes.new_logs import contradictions, log_starts
-from lakestow.changes.order import SourceOrder, snapshot_position
+from lakestow.changes.new_logs import contradictions, earliest_start, log_starts
+from lakestow.changes.order import SentBefore, SourceOrder, snapshot_position
 from lakestow.changes.record import BATCH, CHANGED_AT, OP, POSITION, WRITTEN_AT
 from lakestow.changes.resolve import Horizon, in_force, is_since_reload, outcomes, since_reload
 from lakestow.changes.summary import Summary, summarize
@@ -39,7 +39,10 @@ def with_new_logs(work: Work, state: TableState, new: DataFrame, summary: Summar
             earlier = of_these_keys.unionByName(earlier.where(f"{OP} = 'T'"))
         changes = changes.select(*map(sql.name, earlier.columns)).unionByName(earlier)
         table_wide |= bool(horizon.truncated_at)
-    starts = set(log_starts(contradictions(changes, schema, table_wide))) - set(state.order.new_logs)
+    if not (found := contradictions(changes, schema, table_wide)):
+        return None
+    first = earliest_start(since_reload(work.log_of(state).read(schema), horizon), found[0])
+    starts = set(log_starts([first, *found[1:]])) - set(state.order.new_logs)
     if not starts:
         return None
     work.result.notes.append(
@@ -68,14 +71,17 @@ def with_snapshot_known(work: Work, state: TableState, after: Horizon) -> TableS
     if position in order.whole:
         return state
     answer = None if work.answered else work.options.answer
-    is_whole = answer == "whole" or (work.options.allow_removal and answer != "filtered")
-    if not is_whole and answer != "filtered":
-        if lacking := _lacking_rows(work, state, after):
-            raise _snapshot_question(work.source.name, begun, lacking)
-        is_whole = True
-    if answer:
+    log = since_reload(work.log_of(state).read(state.schema), state.horizon)
+    earlier = log.where(f"NOT ({is_since_reload(after)})")
+    sent = summarize(earlier, state.schema)
+    if answer in ("whole", "filtered"):
         work.answered.add(position)
-    if is_whole:
+    elif lacking := _lacking_rows(work, state, earlier, state.horizon.past(sent), since_reload(log, after)):
+        raise _snapshot_question(work.source.name, begun, lacking)
+    if sent.latest and sent.highest:
+        last_commit = min(sent.latest, micros(begun) - 1)
+        order = replace(order, sent_before=[*order.sent_before, SentBefore(micros(begun), last_commit, sent.highest)])
+    if answer != "filtered":
         return replace(state, order=replace(order, whole=[*order.whole, position]))
     return _reordered(work, state, replace(order, filtered=order.filtered | {position: micros(begun)}))
 
@@ -92,13 +98,11 @@ def _snapshot_question(table: str, begun: float, lacking: int) -> Exception:
     return question(table, seen, answers)
 
 
-def _lacking_rows(work: Work, state: TableState, after: Horizon) -> int:
+def _lacking_rows(work: Work, state: TableState, earlier: DataFrame, before: Horizon, since: DataFrame) -> int:
     """Counts the rows that the table would have without the snapshot, and that nothing since has mentioned."""
-    schema, log = state.schema, work.log_of(state).read(state.schema)
-    since, earlier = since_reload(log, after), since_reload(log, state.horizon).where(f"NOT ({is_since_reload(after)})")
+    schema = state.schema
     if not since.where(f"{OP} = 'T'").isEmpty():
         return 0
-    before = state.horizon.past(summarize(earlier, schema))
     rows = work.output(outcomes(in_force(earlier, before), schema, before), schema)
     if not schema.keys:
         values = f"{row_values(rows.schema)} AS stow_row"

@@ -7,12 +7,26 @@ from lakestow.changes.resolve import Horizon
 from lakestow.config.models import TableSettings
 from lakestow.errors import HeldBackError, LakestowError
 from lakestow.jobs.arrivals import stored_out_of_turn, with_arrivals
-from lakestow.jobs.cuts import changes_long_before_the_load, with_clocks, with_sure_cut, with_sure_last_cut
-from lakestow.jobs.options import StoreOptions
+from lakestow.jobs.cuts import (
+    changes_long_before_the_load,
+    load_written_again,
+    with_clocks,
+    with_sure_cut,
+    with_sure_last_cut,
+)
+from lakestow.jobs.options import Reply, StoreOptions
 from lakestow.jobs.pending import Pending, find_pending, is_settled, record_of
 from lakestow.jobs.questions import grown_load_question
 from lakestow.jobs.recipe import recipe_of, why_start_again
-from lakestow.jobs.reloads import Reload, after_reload, find_reload, rejoined, reload_of_all, reload_since
+from lakestow.jobs.reloads import (
+    Reload,
+    after_reload,
+    find_reload,
+    rejoined,
+    reload_of_all,
+    reload_since,
+    stored_load_again,
+)
 from lakestow.jobs.restart import after_truncate, fresh_state, gone_files, start_again
 from lakestow.jobs.snapshot_plan import due_snapshots
 from lakestow.jobs.table_plan import TablePlan
@@ -127,16 +141,8 @@ def _plan_loads_and_changes(table: LandingTable, state: TableState, options: Sto
             _hold_back_an_edit(reload, state)
         reload = with_sure_cut(with_clocks(reload, table, state), table, state, options.answer)
         may_be_first_load = _may_be_first_load(reload, state, pending) and options.answer != "skip"
-    elif doubt := changes_long_before_the_load(table, state, pending):
-        loaded, asked = doubt
-        if options.answer == "skip":
-            reload = with_clocks(reload_of_all(table, loaded), table, state)
-        elif options.answer == "apply":
-            state = replace(state, applies_old_changes=True)
-        else:
-            raise asked
     else:
-        state = with_sure_last_cut(table, state, options.answer)
+        state, reload = _as_answered(table, state, pending, options.answer)
 
     if reload and reload.cut <= state.trimmed.written and not reason:
         reason = "the change log no longer holds all the changes since the reload began"
@@ -176,6 +182,23 @@ def _plan_loads_and_changes(table: LandingTable, state: TableState, options: Sto
         touched=pending.touched,
         notes=pending.notes,
     )
+
+
+def _as_answered(
+    table: LandingTable, state: TableState, pending: Pending, answer: Reply | None
+) -> tuple[TableState, Reload | None]:
+    """No load file has new content, but the user may say that the load replaces other changes than it seems to."""
+    if doubt := changes_long_before_the_load(table, state, pending) or load_written_again(table, state, pending):
+        loaded, asked = doubt
+        if answer == "skip":
+            return state, with_clocks(reload_of_all(table, loaded), table, state)
+        if answer != "apply":
+            raise asked
+        return replace(state, applies_old_changes=True), None
+    sure = with_sure_last_cut(table, state, pending, answer)
+    if sure.horizon.cut != state.horizon.cut and (again := stored_load_again(table, sure)):
+        return state, again  # changes that the later cut left out may count now
+    return sure, None
 
 
 def _may_be_first_load(reload: Reload, state: TableState, pending: Pending) -> bool:

@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING
 from lakestow.changes.latest import row_values, with_keys_of
 from lakestow.changes.output import in_shape
 from lakestow.changes.record import CHANGED_AT, FILE, OP
-from lakestow.changes.resolve import in_force, is_since_reload, outcomes, since_reload
+from lakestow.changes.resolve import Clocks, in_force, is_since_reload, outcomes, since_reload
+from lakestow.jobs.cuts import BEFORE_OR_AFTER, with_last_cut
+from lakestow.jobs.questions import question
 from lakestow.jobs.work import Work
-from lakestow.landing.clocks import FileTimes, shown_distance
+from lakestow.landing.clocks import FURTHEST_ZONE, FileTimes, shown_distance
+from lakestow.landing.source import name_time
 from lakestow.state.ledger import TableState
 
 if TYPE_CHECKING:
@@ -20,21 +23,44 @@ _NEAREST_ZONE = 1500  # seconds; commits that are nearer to their files' times w
 
 
 def with_commit_clock(work: Work, state: TableState) -> TableState:
-    """The state that knows how far commit times are behind modification times. Unless the files show it, not at all."""
+    """Measures how far commit times are behind the clock that dated the last reload, as long as that is unknown."""
     from pyspark.sql.functions import expr
 
-    horizon = state.horizon
-    if not state.logged or horizon.cut is None:
+    cut, clocks = state.horizon.cut, state.horizon.clocks
+    if cut is None or clocks.commits_known or not state.logged:
         return state
-    timed = work.log_of(state).read(state.schema).where(f"{CHANGED_AT} IS NOT NULL AND {FILE} IS NOT NULL")
-    last_commits = timed.groupBy(FILE).agg(expr(f"max(unix_micros({CHANGED_AT})) / 1e6")).collect()
+    changes = work.log_of(state).read(state.schema).where(f"{OP} != 'L' AND {FILE} IS NOT NULL")
+    last_commits = changes.groupBy(FILE).agg(expr(f"max(unix_micros({CHANGED_AT})) / 1e6")).collect()
     if not last_commits:
         return state
-    named = ((file.rpartition("#")[0], time) for file, time in last_commits)
+    named = ((file.rpartition("#")[0], time) for file, time in last_commits if time is not None)
     times = [FileTimes(name, time, state.files[name].first_modified) for name, time in named if name in state.files]
-    behind = shown_distance(times, horizon.cut) or 0
-    clocks = replace(horizon.clocks, commits=behind if abs(behind) > _NEAREST_ZONE else 0)
-    return replace(state, horizon=replace(horizon, clocks=clocks))
+    if not times:  # its changes have no commit times
+        return with_last_cut(state, cut, replace(clocks, commits_known=True))
+    behind = shown_distance(times, cut)
+    if behind is None:
+        behind = _answered_distance(work, times, cut, clocks)
+    commits = behind if behind and abs(behind) > _NEAREST_ZONE else 0
+    return with_last_cut(state, cut, replace(clocks, commits=commits, commits_known=behind is not None))
+
+
+def _answered_distance(work: Work, times: list[FileTimes], cut: float, clocks: Clocks) -> float | None:
+    """Asks about a file that was written after the reload, and whose commits are all from before it."""
+    doubtful = [
+        file
+        for file in times
+        if file.own < cut <= min(file.landed, (name_time(file.name) or file.landed) + clocks.names)
+        and _NEAREST_ZONE < file.distance <= FURTHEST_ZONE
+    ]
+    if not doubtful:
+        return None
+    if work.options.answer in ("apply", "skip"):
+        return max(file.distance for file in doubtful) if work.options.answer == "apply" else 0
+    seen = (
+        f"{doubtful[0].name} was written after the reload, but its commit times are from before it. "
+        "They may be in another zone than UTC."
+    )
+    raise question(work.source.name, seen, BEFORE_OR_AFTER)
 
 
 def differs_from_earlier_changes(work: Work, state: TableState, load: DataFrame | None) -> bool:

@@ -35,7 +35,8 @@ class Reload:
     @property
     def note(self) -> str:
         left = f", without {len(self.left_over)} older ones" if self.left_over else ""
-        return f"A reload: {len(self.pieces)} load files{left}, and the changes since {spelled_time(self.cut)}."
+        files = "1 load file" if len(self.pieces) == 1 else f"{len(self.pieces):,} load files"
+        return f"A reload: {files}{left}, and the changes since {spelled_time(self.cut)}."
 
     @property
     def last_modified(self) -> float:
@@ -96,6 +97,15 @@ def reload_of_all(table: LandingTable, begun: float) -> Reload:
     return Reload(_load_pieces(table), [], begun - table.settings.reload_overlap)
 
 
+def stored_load_again(table: LandingTable, state: TableState) -> Reload | None:
+    """The load that is stored, as a reload with the state's cut. None if some of its files are gone."""
+    stored = {name for name, record in state.files.items() if record.is_load and record.in_force}
+    pieces = [piece for piece in _load_pieces(table) if piece.file.name in stored]
+    if state.horizon.cut is None or len(pieces) < len(stored):
+        return None
+    return Reload(pieces, [], state.horizon.cut, state.horizon.clocks)
+
+
 def _load_pieces(table: LandingTable) -> list[Piece]:
     return [
         whole_piece(table, file, version=0)
@@ -108,7 +118,7 @@ def after_reload(reload: Reload, state: TableState) -> TableState:
     """The state in which a reload has replaced the earlier load, and the changes from before its cut."""
     horizon = replace(state.horizon, cut=reload.cut, clocks=reload.clocks, truncated_at="")
     files = {
-        name: replace(record, in_force=False) if record.is_load or record.modified < reload.cut else record
+        name: replace(record, in_force=not record.is_load and record.modified >= reload.cut)
         for name, record in (state.files | {p.file.name: record_of(p) for p in reload.left_over}).items()
     }
     return replace(state, files=files, horizon=horizon, quarantined_loads=False, gaps=Gaps())

@@ -39,8 +39,7 @@ def replace_table(work: Work, plan: TablePlan) -> None:
     with work.loading(replace(plan.state, horizon=horizon), loads) as (state, load):
         logged = load.rows if state.logs_loads else None
         state = _log_for_replacement(work, state, changes, logged)
-        if plan.is_reload and not any(piece.description.written for piece in plan.loads):
-            state = with_commit_clock(work, state)
+        state = with_commit_clock(work, state)
         if plan.may_be_first_load and differs_from_earlier_changes(work, state, load.rows):
             raise grown_load_question(work.source.name, plan.loads[0].file.name)
         if plan.truncated_by:

@@ -17,6 +17,7 @@ from lakestow.jobs.ordering import with_new_logs, with_snapshot_known
 from lakestow.jobs.outputs import catch_up
 from lakestow.jobs.pending import changed_as_read, is_settled
 from lakestow.jobs.plan import RELOAD_ARRIVING, in_batches, is_due
+from lakestow.jobs.reload_checks import with_commit_clock
 from lakestow.jobs.replace import publish
 from lakestow.jobs.table_plan import TablePlan
 from lakestow.jobs.trimming import without_forgotten, without_overtaken
@@ -98,9 +99,11 @@ def _take_back(work: Work, before: TableState) -> None:
 def apply_log(work: Work, one_batch: bool = False, more: bool = False) -> None:
     """With `more`, landing files are known to follow."""
     journal = work.journal
-    state, schema = journal.state, journal.state.schema
-    if state.logged <= state.applied:
+    if journal.state.logged <= journal.state.applied:
         return
+    state, schema = with_commit_clock(work, journal.state), journal.state.schema
+    if state != journal.state:
+        journal.record(state)
     unapplied = work.log_of(state).since(state.applied, schema, only=state.logged if one_batch else None)
     in_order = bool(state.waiting and state.waiting.came_in_order(state.applied, state.logged))
     new = summarize(since_reload(unapplied, state.horizon), schema, in_order)
@@ -112,6 +115,8 @@ def apply_log(work: Work, one_batch: bool = False, more: bool = False) -> None:
         if not more:
             _follow_snapshot(work, new, recut)
         return
+    if state.horizon.cut is not None and (replaced := unapplied.count() - new.rows):
+        work.result.notes.append(f"Changes that are older than the last reload were passed over: {replaced:,}.")
     horizon = state.horizon.past(new)
     gaps = gaps_after(work, state, unapplied, new, horizon, work.live_rows() if new.updates else None)
     after = replace(state, applied=state.logged, horizon=horizon, waiting=None, gaps=gaps)

@@ -15,6 +15,7 @@ from functools import cache
 HOUR = 3600
 FURTHEST_ZONE = 15 * HOUR
 TOLERANCE = 300  # for writing a file, and for clocks that are a little off
+_LONGEST_OPEN = 720  # from the time in a file's name until it is closed
 _NEAREST = 200
 
 
@@ -48,7 +49,8 @@ def shown_distance(files: Iterable[FileTimes], at: float) -> float | None:
     least = min(believed)
     if _is_an_hour(believed[0] - least):  # summer time ended, and the nearest files have the later clock
         least += HOUR
-    return max((distance for distance in believed if distance <= least + TOLERANCE), default=least)
+    # Some files are open for longer than others, and a change that is replayed needlessly is the lesser harm.
+    return max((file.distance for file in near if file.distance <= least + _LONGEST_OPEN), default=least)
 
 
 def named_in_repeated_hour(files: Iterable[FileTimes]) -> set[str]:

@@ -146,7 +146,7 @@ class DeltaEntry:
             f"{'REPLACE' if replaces else 'CREATE'} TABLE {name}",
             table.path * (name != table.name and not managed),
         )
-        return [creating(head, columns, by, table.properties(columns, schema), path)]
+        return [creating(head, columns, by, table.properties(schema.columns, schema), path)]
 
     def changes(self, schema: Schema) -> list[str]:
         added = shapes.missing(schema.columns, self.table.read().columns)

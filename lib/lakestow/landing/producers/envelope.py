@@ -122,7 +122,9 @@ def _sequence() -> str:
 
 def commit_micros() -> str:
     micros, millis = (f"try_cast({source_field(name)} AS bigint)" for name in ("ts_us", "ts_ms"))
-    return f"nullif(coalesce({micros}, try_multiply({millis}, 1000)), 0)"
+    committed = f"nullif(coalesce({micros}, try_multiply({millis}, 1000)), 0)"
+    # A row of an incremental snapshot may have no time of its own, and counts from when it was sent.
+    return f"coalesce({committed}, IF({SNAPSHOT} = 'incremental', unix_micros({processed_at()}), NULL))"
 
 
 def processed_at() -> str:
