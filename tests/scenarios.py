@@ -27,10 +27,14 @@ def story(producer, **settings):
     return described
 
 
-def stories_in(namespace):
+def stories_in(namespace, portable=()):
     """Their names, as a test's parameters. Those that begin with slow_ are left to make test-slow."""
     names = (name for name, each in namespace.items() if hasattr(each, "producer"))
-    return [pytest.param(name, marks=[pytest.mark.slow] if name.startswith("slow_") else []) for name in names]
+    params = []
+    for name in names:
+        marks = [pytest.mark.slow] if name.startswith("slow_") else []
+        params.append(pytest.param(name, marks=[*marks, pytest.mark.portable] if name in portable else marks))
+    return params
 
 
 def stamp(age, zone=0, pattern="%Y%m%d-%H%M%S000"):

@@ -297,7 +297,7 @@ def slow_sink_that_ends_a_file_earlier_after_a_restart(t):
     t.holds((yield), (1, "a"), (2, "a"), (3, "a"))
 
 
-@pytest.mark.parametrize("name", stories_in(globals()))
+@pytest.mark.parametrize("name", stories_in(globals(), portable=["mysql_failover", "filtered_snapshot"]))
 def test_story(played, name):
     if played[name]:
         raise played[name]
