@@ -56,7 +56,7 @@ def test_one_pass_gives_what_merge_gives(zone):
         ]
         batch, hints = outcomes(zone.spark, *rows, value="a b"), {"few": number % 2 == 0, "revisions": number > 2}
         written = swapped.put_and_remove(batch, schema, Hints(rows=5, **hints))
-        assert written == merged.put_and_remove(batch, schema, Hints(**hints))
+        assert vars(written) == vars(merged.put_and_remove(batch, schema, Hints(**hints)))
         assert rows_of(swapped) == rows_of(merged)
     assert ("MERGE" in operations(zone, "swapped")) == is_connect(zone.spark) and "MERGE" in operations(zone, "merged")
     version = swapped.version()

@@ -207,10 +207,13 @@ def slow_signs_of_lost_changes(t):
     t.events(2, postgres("u", 1, "__debezium_unavailable_value", 3 * HOUR, 2))
     assert str((yield).gaps) == ""
     t.events(9, postgres("u", 2, "__debezium_unavailable_value", HOUR, 9), postgres("u", 3, "c", HOUR, 10))
+    t.events(11, postgres("c", 4, "d", HOUR, 11), postgres("u", 4, "e", HOUR, 12), postgres("u", 1, "b", HOUR, 13))
     result = yield
-    t.holds(result, (1, "a"), (2, None), (3, "c"))
+    t.holds(result, (1, "b"), (2, None), (3, "c"), (4, "e"))
     assert result.gaps.model_dump() == {"offset_gaps": 1, "missing_values": 1, "unseen_updates": 2}
     assert t.status().gaps == result.gaps
+    t.events(4, postgres("u", 1, "late", 2 * HOUR, 5), postgres("u", 5, "late", 2 * HOUR, 6))
+    assert (yield).gaps.unseen_updates == 3
 
 
 @story("debezium")

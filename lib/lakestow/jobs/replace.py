@@ -14,8 +14,8 @@ from lakestow.changes.resolve import in_force, outcomes, since_reload
 from lakestow.changes.summary import Summary, summarize
 from lakestow.changes.timeline import Epoch
 from lakestow.errors import HeldBackError
+from lakestow.jobs import gaps
 from lakestow.jobs.actions import prepare_table
-from lakestow.jobs.gaps import gaps_after
 from lakestow.jobs.ordering import with_new_logs, with_snapshot_known
 from lakestow.jobs.outputs import catch_up
 from lakestow.jobs.questions import grown_load_question
@@ -58,8 +58,11 @@ def publish(work: Work, state: TableState, load: Load, begun: float | None = Non
         state, summary = _in_source_order(work, replace(state, schema=schema, applied=0))
         log, horizon = work.log_of(state).read(schema), state.horizon.past(summary)
         anew = replace(state, gaps=Gaps(offset_gaps=state.gaps.offset_gaps))
-        gaps = gaps_after(work, anew, log, summary, horizon, load.rows)
-        state = replace(state, applied=state.logged, horizon=horizon, gaps=gaps)
+        unseen = 0
+        if gaps.may_have_unseen_updates(work, state, summary):
+            unseen = gaps.unseen_in_rows(work, state, log, summary, horizon, load.rows)
+        anew = gaps.with_gaps(anew, gaps.missing_values(work, state, summary, horizon), unseen)
+        state = replace(anew, applied=state.logged, horizon=horizon)
         outputs.append(work.output(outcomes(in_force(log, state.horizon), schema, state.horizon), schema))
         counts = (outputs[0].live_rows().count(), summary.load_rows, summary.trimmed)
     if load.rows is not None:

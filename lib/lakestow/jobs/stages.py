@@ -9,10 +9,10 @@ from lakestow.changes.record import BATCH, POSITION
 from lakestow.changes.resolve import Horizon, batch_outcomes, since_reload
 from lakestow.changes.summary import Summary, summarize
 from lakestow.errors import BadInputError
+from lakestow.jobs import gaps
 from lakestow.jobs.actions import prepare_table
 from lakestow.jobs.backlog import Applied
 from lakestow.jobs.deferred import look_at_waiting, waiting_with
-from lakestow.jobs.gaps import gaps_after
 from lakestow.jobs.ordering import with_new_logs, with_snapshot_known
 from lakestow.jobs.outputs import catch_up
 from lakestow.jobs.pending import changed_as_read, is_settled
@@ -118,14 +118,23 @@ def apply_log(work: Work, one_batch: bool = False, more: bool = False) -> None:
     if state.horizon.cut is not None and (replaced := unapplied.count() - new.rows):
         work.result.notes.append(f"Changes that are older than the last reload were passed over: {replaced:,}.")
     horizon = state.horizon.past(new)
-    gaps = gaps_after(work, state, unapplied, new, horizon, work.live_rows() if new.updates else None)
-    after = replace(state, applied=state.logged, horizon=horizon, waiting=None, gaps=gaps)
+    counts_unseen, write_tells = (
+        gaps.may_have_unseen_updates(work, state, new),
+        gaps.write_shows_unseen_updates(state, new),
+    )
+    unseen = 0
+    if counts_unseen and not write_tells:
+        unseen = gaps.unseen_in_rows(work, state, unapplied, new, horizon, work.live_rows())
+    after = replace(state, applied=state.logged, horizon=horizon, waiting=None)
+    after = gaps.with_gaps(after, gaps.missing_values(work, state, new, horizon), unseen)
     known = Applied(state.applied, unapplied, new)
     if "current" in state.keep:
         written = _apply_to_current(work, known, after)
     else:
         journal.record(after)
         written = Written(new.rows - new.deletes - new.marks, new.deletes)
+    if counts_unseen and write_tells and (unseen := gaps.unseen_by_write(state, unapplied, written.new_keys)):
+        journal.record(gaps.with_gaps(journal.state, 0, unseen))
     catch_up(work, known)
     work.result.deleted += written.removed
     work.result.count_puts(written.put, new.load_rows, new.trimmed)
@@ -149,7 +158,7 @@ def _apply_to_current(work: Work, new: Applied, after: TableState) -> Written:
     hints = replace(Hints() if reaches_back else Hints.of(new.summary), revisions=after.horizon.partial)
     hints = replace(hints, newest=not (state.horizon.is_late(new.summary) or new.summary.load_rows))
     written = _write(work, output, after, hints) or Written(output.live_rows().count(), 0)
-    return Written(written.put, written.removed + removed)
+    return replace(written, removed=written.removed + removed)
 
 
 def _write(work: Work, output: Output, after: TableState, hints: Hints) -> Written | None:

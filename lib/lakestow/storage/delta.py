@@ -145,7 +145,8 @@ class DeltaTable:
                     THEN INSERT ({", ".join(columns)}) VALUES ({", ".join(f"s.{column}" for column in columns)})
             """
             counts = execute(self.spark, merge)[0]
-        return Written(counts.num_updated_rows + counts.num_inserted_rows, counts.num_deleted_rows)
+        put = counts.num_updated_rows + counts.num_inserted_rows
+        return Written(put, counts.num_deleted_rows, counts.num_inserted_rows)
 
     def remove(self, condition: str) -> int:
         return int(execute(self.spark, f"DELETE FROM {self.name} WHERE {condition}")[0].num_affected_rows)

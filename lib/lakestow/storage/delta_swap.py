@@ -55,6 +55,7 @@ def swap(
     before_commit: Callable[[], None],
 ) -> Written:
     vectors, gone, idle, deleted = Vectors(transaction.path), dict[str, BitMap64](), [], 0
+    replaced = 0
     with settled(outcomes.selectExpr("*", f"monotonically_increasing_id() AS {_NUMBER}")) as numbered:
         for name, verdict, places, numbers in _matches(transaction, files, numbered, schema, hints) if files else ():
             dead = vectors.read(files[name].get("deletionVector"))
@@ -62,6 +63,7 @@ def swap(
             if live := BitMap64(places) - dead:
                 gone[name] = gone.get(name, dead) | live
                 deleted += len(live) * (verdict == "deleted")
+                replaced += len(live) * (verdict == "replaced")
         added = [file for file in transaction.write(as_stored(_puts(numbered, idle))) if _rows_in(file)]
     left = [name for name in gone if len(gone[name]) < _rows_in(files[name])]
     marked = [
@@ -72,7 +74,8 @@ def swap(
     if actions:
         before_commit()
         transaction.commit_changes(actions)
-    return Written(sum(map(_rows_in, added)), deleted)
+    put = sum(map(_rows_in, added))
+    return Written(put, deleted, put - replaced)
 
 
 def _puts(outcomes: DataFrame, idle: list[int]) -> DataFrame:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from lakestow.changes.key_filter import KeyFilter
@@ -64,6 +64,7 @@ class Target:
 class Written:
     put: int
     removed: int
+    new_keys: int = field(default=0, compare=False)  # how many of the puts found no row to replace
 
 
 @dataclass(frozen=True)

@@ -122,7 +122,8 @@ class HiveTable:
         finally:
             effective.unpersist()
         removed = sum(count for _, new, count in counts if new is None)
-        return Written(sum(count for _, _, count in counts) - removed, removed)
+        new_keys = sum(count for old, _, count in counts if old is None)
+        return Written(sum(count for _, _, count in counts) - removed, removed, new_keys)
 
     def _counted(self, effective: DataFrame) -> list[Row]:
         try:
