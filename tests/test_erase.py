@@ -91,7 +91,7 @@ def test_a_column_that_becomes_sensitive_is_purged_with_no_landing_files(zone):
     zone.store()
     shutil.rmtree(zone.landing / "S")
     zone.land("S/t/20270102-000000000.csv", "Op,id,v,n\nU,kept-2,SECRET-b,5\n")
-    zone.configure("dms", tables=tables, sensitive_columns=["t.v"]).store()
+    zone.configure("dms", {"files_expire": True}, tables=tables, sensitive_columns=["t.v"]).store()
     assert (zone.rows("t"), holds(zone, "SECRET")) == (bag(("GONE-1", "1"), ("kept-2", "5"), ("kept-3", "3")), [])
     assert zone.rows("t_history").total() == 4
 
@@ -179,3 +179,23 @@ def test_an_error_that_quotes_a_column_goes_though_the_column_was_never_stored(z
     assert holds(zone, "SECRET") == ["SECRET"]
     zone.configure("dms", tables={"t": {"keys": ["id"]}}, sensitive_columns=["t.v"]).store()
     assert (zone.rows("t").total(), holds(zone, "SECRET")) == (3, [])
+
+
+@pytest.mark.slow
+def test_a_purge_first_learns_what_format_1_computed(zone):
+    def configure(computed, sensitive):
+        return zone.configure(
+            "files", tables={"t": {"keys": ["id"], "computed": computed}}, sensitive_columns=sensitive
+        )
+
+    zone.land("t/1.csv", "id,v,ssn\n1,plain,abcdef\n")
+    configure({"v": "upper(ssn)"}, []).store()
+    ledger = zone.storage / "_lakestow/ledger/t.json"
+    ledger.write_text(json.dumps(json.loads(ledger.read_text()) | {"format": 1, "computed_from": {}}))
+    assert b"ABCDEF" in zone.written_bytes()
+
+    assert "back as it was" in configure({}, ["t.ssn"]).run()["t"].error
+    assert "computed.v is made from" in configure({"v": "upper(ssn)"}, ["t.ssn"]).run()["t"].error
+    configure({}, ["t.ssn"]).store()
+    assert zone.rows("t") == bag(("1", "plain"))
+    assert b"ABCDEF" not in zone.written_bytes()

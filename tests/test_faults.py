@@ -241,7 +241,7 @@ def test_a_paused_run_that_wakes_after_a_takeover(zone, monkeypatch, at, merges)
 
     with monkeypatch.context() as patch:
         intercept(patch, step)
-        assert "took this table over" in zone.run()["t"].error
+        assert ("The ledger is behind" if at == "write" else "took this table over") in zone.run()["t"].error
     assert afterwards == []
     if at == "write":  # its ledger has replaced the newer one
         assert "The ledger is behind" in zone.run()["t"].error

@@ -17,7 +17,13 @@ if TYPE_CHECKING:
 
 
 def check_nothing_is_computed_from(work: Work, sensitive: list[str]) -> None:
-    source = work.source
+    source, journal = work.source, work.journal
+    journal.record(journal.state)  # which notes what the stored columns were computed from
+    if sensitive and "computed" in journal.state.recipe and not journal.computed_from:
+        raise LakestowError(
+            "An earlier lakestow stored this table, and did not record what its computed columns were made from. "
+            f"Put {source.setting('computed')} back as it was and run store, which then names the entries to remove."
+        )
     for name, sources in computed_from(source.settings.computed, sensitive).items():
         if _lowered(sensitive) & set(sources):
             raise LakestowError(
